@@ -1,0 +1,145 @@
+// Package kube holds the little that the provider asks of Kubernetes: whether
+// it answers, draining a node, and bringing Talos's own manifests up to date.
+//
+// It speaks plain REST, because client-go's typed clients and discovery would
+// double the size of the binary.
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	requestTimeout = 20 * time.Second
+	pollInterval   = 500 * time.Millisecond
+)
+
+// Client talks to one cluster's API server.
+type Client struct {
+	host string
+	rest *rest.RESTClient
+}
+
+// New returns a client for the API server at host, a URL. It does not dial.
+func New(host, caPEM, crtPEM, keyPEM string) (*Client, error) {
+	config := dynamic.ConfigFor(&rest.Config{
+		Host: host,
+		TLSClientConfig: rest.TLSClientConfig{
+			CAData:   []byte(caPEM),
+			CertData: []byte(crtPEM),
+			KeyData:  []byte(keyPEM),
+			// HTTP/2 would keep sending requests down a connection to a control plane that has since rebooted.
+			NextProtos: []string{"http/1.1"},
+		},
+		UserAgent:      "terraform-provider-talos",
+		Timeout:        requestTimeout,
+		QPS:            -1,
+		WarningHandler: rest.NoWarnings{},
+	})
+
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig for %s is unusable: %w", host, err)
+	}
+
+	return &Client{host: host, rest: client}, nil
+}
+
+// Close drops the client's idle connections.
+func (c *Client) Close() {
+	utilnet.CloseIdleConnectionsFor(c.rest.Client.Transport)
+}
+
+// Ready asks once whether the API server is ready to serve.
+func (c *Client) Ready(ctx context.Context) error {
+	if err := c.request(http.MethodGet, "readyz").Do(ctx).Error(); err != nil {
+		return fmt.Errorf("the Kubernetes API at %s is not ready: %w", c.host, err)
+	}
+
+	return nil
+}
+
+// request turns client-go's own retries off: they hide for minutes what the server is saying.
+func (c *Client) request(method string, path ...string) *rest.Request {
+	return c.rest.Verb(method).AbsPath(append([]string{"/"}, path...)...).MaxRetries(0)
+}
+
+// fetch sends the request and decodes its JSON answer.
+func fetch[T any](ctx context.Context, request *rest.Request) (T, error) {
+	var answer T
+
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return answer, err
+	}
+
+	body, err := result.Raw()
+	if err != nil {
+		return answer, err
+	}
+
+	err = json.Unmarshal(body, &answer)
+
+	return answer, err
+}
+
+// persist repeats attempt until it succeeds, fails for good, or ctx ends, and then returns what it last saw.
+func persist(ctx context.Context, attempt func() error) error {
+	var last error
+
+	for {
+		err := attempt()
+		if err == nil || !passing(err) {
+			return err
+		}
+
+		if last == nil || !ended(ctx) {
+			last = err
+		}
+
+		if !pause(ctx) {
+			return fmt.Errorf("%w: %w", last, ctx.Err())
+		}
+	}
+}
+
+// passing reports whether the same request may succeed later.
+func passing(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		code := status.Status().Code
+
+		return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusConflict
+	}
+
+	var untrusted *tls.CertificateVerificationError
+
+	return !errors.As(err, &untrusted)
+}
+
+// ended is also true in the moment between a deadline, which a dial may notice first, and ctx saying so.
+func ended(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+}
+
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pollInterval):
+		return true
+	}
+}

@@ -1,0 +1,263 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+// Talos and talosctl apply manifests under these names. Sharing them lets either take over from the other.
+const (
+	talosManager        = "talos"
+	inventoryName       = "talos-bootstrap-manifests-inventory"
+	inventoryAnnotation = "config.k8s.io/owning-inventory"
+)
+
+var (
+	talosManagers = []string{talosManager, "talosctl"}
+
+	// ownerMarks are the labels and annotations by which other tools claim an object.
+	ownerMarks = []string{
+		"meta.helm.sh/release-name",
+		"argocd.argoproj.io/tracking-id",
+		"argocd.argoproj.io/instance",
+		"kustomize.toolkit.fluxcd.io/name",
+	}
+)
+
+type liveObject struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+}
+
+type configMap struct {
+	Data map[string]string `json:"data"`
+}
+
+// manifestSync is one run of SyncManifests.
+type manifestSync struct {
+	*Client
+
+	inventory map[string]string
+	kinds     map[string][]metav1.APIResource
+}
+
+// SyncManifests brings the objects, a control plane's bootstrap manifests, up to date by
+// server-side apply, as talosctl upgrade-k8s does. Unlike it, it deletes nothing, and keeps
+// what users did on purpose: an object that they removed or handed to Helm, Argo CD or Flux,
+// a replica count that they changed, and ConfigMap entries that they edited.
+//
+// Passing trouble is retried until ctx ends. An object that is refused does not stop the rest.
+func (c *Client) SyncManifests(ctx context.Context, objects []json.RawMessage) error {
+	manifests := make([]*unstructured.Unstructured, len(objects))
+
+	for i, raw := range objects {
+		manifests[i] = &unstructured.Unstructured{}
+		// The decoder's error would quote the object.
+		if manifests[i].UnmarshalJSON(raw) != nil || manifests[i].GetName() == "" || manifests[i].GetAPIVersion() == "" {
+			return fmt.Errorf("manifest %d is not a Kubernetes object with an apiVersion, a kind and a name", i+1)
+		}
+	}
+
+	slices.SortStableFunc(manifests, func(a, b *unstructured.Unstructured) int { return stage(a) - stage(b) })
+
+	run := manifestSync{Client: c, kinds: map[string][]metav1.APIResource{}}
+	if err := persist(ctx, func() error { return run.readInventory(ctx) }); err != nil {
+		return fmt.Errorf("syncing manifests with %s: %w", c.host, err)
+	}
+
+	var failures []error
+
+	for _, manifest := range manifests {
+		if err := persist(ctx, func() error { return withoutValues(run.sync(ctx, manifest.DeepCopy())) }); err != nil {
+			name := strings.TrimPrefix(manifest.GetNamespace()+"/"+manifest.GetName(), "/")
+			failures = append(failures, fmt.Errorf("syncing %s %s: %w", manifest.GetKind(), name, err))
+
+			if ctx.Err() != nil {
+				break
+			}
+		}
+	}
+
+	return errors.Join(failures...)
+}
+
+// stage puts first what other objects need, and last the workloads that restart on a change.
+func stage(manifest *unstructured.Unstructured) int {
+	switch manifest.GetKind() {
+	case "Namespace", "CustomResourceDefinition":
+		return 0
+	case "DaemonSet", "Deployment", "StatefulSet":
+		return 2
+	default:
+		return 1
+	}
+}
+
+func (s *manifestSync) readInventory(ctx context.Context) error {
+	inventory, err := fetch[configMap](ctx, s.request(http.MethodGet, "api/v1/namespaces/kube-system/configmaps", inventoryName))
+	if apierrors.IsNotFound(err) {
+		return nil // Talos keeps one from 1.13.
+	}
+
+	s.inventory = inventory.Data
+
+	return err
+}
+
+func (s *manifestSync) sync(ctx context.Context, manifest *unstructured.Unstructured) error {
+	kind, err := s.resolve(ctx, manifest)
+	if err != nil {
+		return err
+	}
+
+	if kind.Namespaced {
+		manifest.SetNamespace(cmp.Or(manifest.GetNamespace(), metav1.NamespaceDefault))
+	} else {
+		manifest.SetNamespace("")
+	}
+
+	object := func(method string) *rest.Request {
+		return s.request(method, groupPath(manifest)).NamespaceIfScoped(manifest.GetNamespace(), kind.Namespaced).
+			Resource(kind.Name).Name(manifest.GetName())
+	}
+
+	live, err := fetch[liveObject](ctx, object(http.MethodGet))
+
+	switch {
+	case apierrors.IsNotFound(err):
+		if _, removed := s.inventory[inventoryKey(manifest)]; removed {
+			return nil
+		}
+	case err != nil:
+		return err
+	case claimedByAnother(live.Metadata, manifest):
+		return nil
+	}
+
+	dropUserSettings(manifest, live.Metadata.ManagedFields)
+
+	annotations := manifest.GetAnnotations()
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+
+	annotations[inventoryAnnotation] = inventoryName
+	manifest.SetAnnotations(annotations)
+
+	body, err := manifest.MarshalJSON()
+	if err != nil {
+		return err
+	}
+
+	return object(http.MethodPatch).SetHeader("Content-Type", string(types.ApplyPatchType)).
+		Param("fieldManager", talosManager).Param("force", "true").Body(body).Do(ctx).Error()
+}
+
+// resolve finds the REST resource of the manifest's kind.
+func (s *manifestSync) resolve(ctx context.Context, manifest *unstructured.Unstructured) (metav1.APIResource, error) {
+	path := groupPath(manifest)
+	matches := func(r metav1.APIResource) bool { return r.Kind == manifest.GetKind() && !strings.Contains(r.Name, "/") }
+
+	if !slices.ContainsFunc(s.kinds[path], matches) {
+		list, err := fetch[metav1.APIResourceList](ctx, s.request(http.MethodGet, path))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return metav1.APIResource{}, err
+		}
+
+		s.kinds[path] = list.APIResources
+	}
+
+	if i := slices.IndexFunc(s.kinds[path], matches); i >= 0 {
+		return s.kinds[path][i], nil
+	}
+
+	return metav1.APIResource{}, refusal(http.StatusNotFound, "the cluster does not serve this kind in "+manifest.GetAPIVersion())
+}
+
+func groupPath(manifest *unstructured.Unstructured) string {
+	if manifest.GroupVersionKind().Group == "" {
+		return "api/" + manifest.GetAPIVersion()
+	}
+
+	return "apis/" + manifest.GetAPIVersion()
+}
+
+// inventoryKey spells an object as Talos's inventory does, where a name cannot hold RBAC's colons.
+func inventoryKey(manifest *unstructured.Unstructured) string {
+	name := strings.ReplaceAll(manifest.GetName(), ":", "__")
+
+	return strings.Join([]string{manifest.GetNamespace(), name, manifest.GroupVersionKind().Group, manifest.GetKind()}, "_")
+}
+
+func claimedByAnother(live metav1.ObjectMeta, manifest *unstructured.Unstructured) bool {
+	if owner := live.Annotations[inventoryAnnotation]; owner != "" && owner != inventoryName {
+		return true
+	}
+
+	return slices.ContainsFunc(ownerMarks, func(mark string) bool {
+		return live.Annotations[mark] != "" && manifest.GetAnnotations()[mark] == "" ||
+			live.Labels[mark] != "" && manifest.GetLabels()[mark] == ""
+	})
+}
+
+// dropUserSettings leaves out of the apply what a user or an autoscaler has set, so that it stays.
+func dropUserSettings(manifest *unstructured.Unstructured, managed []metav1.ManagedFieldsEntry) {
+	paths := [][]string{{"spec", "replicas"}}
+
+	if manifest.GetKind() == "ConfigMap" {
+		data, _, _ := unstructured.NestedStringMap(manifest.Object, "data")
+		for key := range data {
+			paths = append(paths, []string{"data", key})
+		}
+	}
+
+	for _, path := range paths {
+		if setByOthers(managed, talosManagers, path...) {
+			unstructured.RemoveNestedField(manifest.Object, path...)
+		}
+	}
+}
+
+// withoutValues keeps only the reason and the fields of an API server's refusal.
+// Its message quotes the object, and one of Talos's manifests is the bootstrap token.
+func withoutValues(err error) error {
+	var (
+		own    *refusedError
+		status apierrors.APIStatus
+	)
+
+	if errors.As(err, &own) || !errors.As(err, &status) {
+		return err
+	}
+
+	code := status.Status().Code
+	message := fmt.Sprintf("the API server answered %d %s", code, http.StatusText(int(code)))
+
+	if details := status.Status().Details; details != nil {
+		for _, cause := range details.Causes {
+			if cause.Field != "" {
+				message += fmt.Sprintf(", %s: %s", cause.Field, cause.Type)
+			}
+		}
+	}
+
+	return refusal(code, message)
+}
+
+// refusedError is an API status in our own words.
+type refusedError struct{ apierrors.StatusError }
+
+func refusal(code int32, message string) error {
+	return &refusedError{apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Message: message}}}
+}

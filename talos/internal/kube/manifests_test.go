@@ -1,0 +1,85 @@
+package kube_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	corednsPath = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
+	coredns     = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"kube-system","name":"coredns"},"spec":{"replicas":2}}`
+	appsKinds   = `{"resources":[{"name":"deployments/status","kind":"Deployment","namespaced":true},{"name":"deployments","kind":"Deployment","namespaced":true}]}`
+	inventory   = "GET /api/v1/namespaces/kube-system/configmaps/talos-bootstrap-manifests-inventory"
+)
+
+func TestSyncManifestsKeepsWhatUsersDid(t *testing.T) {
+	t.Parallel()
+
+	scaledBy := func(manager string) string {
+		return `{"metadata":{"managedFields":[{"manager":"` + manager + `","fieldsV1":{"f:spec":{"f:replicas":{}}}}]}}`
+	}
+
+	for name, test := range map[string]struct{ live, inventory, wantSpec string }{
+		"missing":           {wantSpec: `{"replicas":2}`},
+		"synced before":     {live: scaledBy("talosctl"), wantSpec: `{"replicas":2}`},
+		"scaled":            {live: scaledBy("kubectl"), wantSpec: `{}`},
+		"removed":           {inventory: `{"data":{"kube-system_coredns_apps_Deployment":""}}`},
+		"handed to Helm":    {live: `{"metadata":{"annotations":{"meta.helm.sh/release-name":"dns"}}}`},
+		"handed to Flux":    {live: `{"metadata":{"labels":{"kustomize.toolkit.fluxcd.io/name":"dns"}}}`},
+		"another inventory": {live: `{"metadata":{"annotations":{"config.k8s.io/owning-inventory":"other"}}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+
+			answers := map[string][]answer{"GET /apis/apps/v1": {ok(appsKinds)}, "PATCH " + corednsPath: {ok(`{}`)}}
+			if test.live != "" {
+				answers["GET "+corednsPath] = []answer{ok(test.live)}
+			}
+
+			if test.inventory != "" {
+				answers[inventory] = []answer{ok(test.inventory)}
+			}
+
+			client, api := serve(t, answers)
+			require.NoError(t, client.SyncManifests(t.Context(), []json.RawMessage{json.RawMessage(coredns)}))
+
+			applied := api.sent("PATCH " + corednsPath)
+			if test.wantSpec == "" {
+				assert.Empty(t, applied)
+
+				return
+			}
+
+			require.Len(t, applied, 1)
+			assert.Contains(t, applied[0], `"spec":`+test.wantSpec)
+			assert.Contains(t, applied[0], `"config.k8s.io/owning-inventory":"talos-bootstrap-manifests-inventory"`)
+		})
+	}
+}
+
+func TestARefusedManifestShowsNoValueAndStopsNoOther(t *testing.T) {
+	t.Parallel()
+
+	client, api := serve(t, map[string][]answer{
+		"GET /api/v1":       {ok(`{"resources":[{"name":"secrets","kind":"Secret","namespaced":true}]}`)},
+		"GET /apis/apps/v1": {ok(appsKinds)},
+		"PATCH /api/v1/namespaces/default/secrets/token": {{code: http.StatusUnprocessableEntity, body: `{"kind":"Status","apiVersion":"v1",
+			"status":"Failure","code":422,"message":"bad hunter2","details":{"causes":[{"reason":"FieldValueInvalid","field":"type","message":"hunter2"}]}}`}},
+		"PATCH " + corednsPath: {ok(`{}`)},
+	})
+
+	err := client.SyncManifests(t.Context(), []json.RawMessage{
+		json.RawMessage(coredns),
+		json.RawMessage(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"token"},"type":"hunter2"}`),
+		json.RawMessage(`{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"w"}}`),
+	})
+
+	require.ErrorContains(t, err, "syncing Secret token: the API server answered 422 Unprocessable Entity, type: FieldValueInvalid")
+	require.ErrorContains(t, err, "syncing Widget w: the cluster does not serve this kind in example.com/v1")
+	assert.NotContains(t, err.Error(), "hunter2")
+	assert.Len(t, api.sent("PATCH "+corednsPath), 1)
+}
