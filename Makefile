@@ -1,0 +1,96 @@
+# The version that make install gives this build. A release takes its version from its tag.
+VERSION = 0.4.0
+# The source address to install under instead of the provider's own, such as tensor5/talos.
+AS =
+# A provider binary to install instead of building one.
+PREBUILT =
+# The tofu or terraform for make demo. By default, the first suitable one on PATH.
+CLI =
+# Which tests to run, such as make test PACKAGES=./talos TESTFLAGS='-run Bootstrap'.
+PACKAGES = ./...
+TESTFLAGS =
+
+# Recipes read these from the environment, so that they stay text.
+export VERSION AS PREBUILT CLI
+
+# $(call with,TOOLS) COMMAND runs COMMAND with TOOLS on PATH, installing those that are missing.
+with = path=$$(go run ./scripts/tools $(1)) && PATH="$$path"
+
+# As .goreleaser.yml builds. The same source and Go version give the same bytes on any machine,
+# so a team can share a lock file.
+release_build = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$$VERSION" -o dist/terraform-provider-talos .
+
+# On Linux the race detector needs a C compiler.
+race = $(if $(filter linux-0,$(shell go env GOOS)-$(shell go env CGO_ENABLED)),$(warning No C compiler, or CGO_ENABLED=0: testing without the race detector),-race)
+
+real_parts = etcd etcdctl kube-apiserver kubectl
+
+.PHONY: help build install uninstall demo test test-e2e test-examples bench lint docs docs-check \
+	links-check tidy-check fmt-check workflows-check nix-check release-config-check release-check release clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build dist/terraform-provider-talos
+	$(release_build)
+
+install: $(if $(value PREBUILT),,build) ## Install for tofu and terraform; AS=tensor5/talos installs under that name
+	@scripts/install.sh "$${PREBUILT:-dist/terraform-provider-talos}" "$$VERSION" "$$AS"
+
+uninstall: ## Undo make install, given the same AS and VERSION
+	@scripts/uninstall.sh "$$VERSION" "$$AS"
+
+demo: ## Bring up a simulated cluster, change a patch, and clean up
+	@cli=$${CLI:-$$(go run ./scripts/tools -cli)} && scripts/demo.sh "$$cli"
+
+test: ## Run the unit and acceptance tests under both CLIs
+	$(call with,tofu terraform talosctl) go test $(race) -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
+	$(call with,tofu terraform talosctl $(real_parts)) go test $(race) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
+
+test-examples: ## Validate the examples, and run the stacks against a mock cloud (Linux)
+	$(call with,tofu terraform $(real_parts) terraform-provider-local terraform-provider-kubernetes) go test -count 1 -timeout 30m -tags examples $(TESTFLAGS) ./examples
+
+bench: build ## Measure plan time and size against their targets, then run the Go benchmarks
+	$(call with,tofu) go run ./scripts/bench dist/terraform-provider-talos
+	$(call with,tofu terraform talosctl) go test -p 1 -timeout 30m -run '^$$' -bench . -benchmem $(TESTFLAGS) $(PACKAGES)
+
+lint: ## Run golangci-lint and go vet
+	$(call with,golangci-lint) golangci-lint run
+	go vet -tags e2e,examples ./...
+	cd examples/mockcloud && go vet ./...
+
+docs: ## Generate docs/
+	$(call with,tofu tfplugindocs) scripts/docs.sh
+
+docs-check: ## Check that docs/ is current
+	$(call with,tofu tfplugindocs) scripts/docs.sh --check
+
+links-check: ## Check the links between Markdown files
+	go run ./scripts/linkcheck
+
+tidy-check: ## Check that go.mod and go.sum are tidy
+	go mod tidy -diff
+	cd examples/mockcloud && go mod tidy -diff
+
+fmt-check: ## Check the examples' formatting
+	$(call with,tofu) tofu fmt -check -diff -recursive examples
+
+workflows-check: ## Check the GitHub workflows
+	$(call with,actionlint) actionlint .github/workflows/*.yml
+
+nix-check: ## Check the flake and its lock, offline
+	scripts/check-nix.sh
+
+release-config-check: ## Check .goreleaser.yml
+	$(call with,goreleaser) goreleaser check
+
+release-check: ## Make a signed snapshot release of HEAD and use it as a stranger would (slow)
+	$(call with,tofu terraform goreleaser) scripts/check-release.sh
+
+release: ## Publish the tag at HEAD; the release workflow runs this
+	$(call with,goreleaser) goreleaser release --clean
+
+clean: ## Remove builds and installed tools
+	rm -rf dist .tools

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+func goInstall(t tool, scratch string) (string, error) {
+	cmd := exec.Command("go", "install", t.goPackage+"@v"+t.version)
+	cmd.Env = append(os.Environ(), "GOBIN="+scratch)
+
+	return installWith(cmd, t, scratch)
+}
+
+// condaInstall takes the package without its dependencies: each tool is one self-contained Go program.
+func condaInstall(t tool, cache, scratch string) (string, error) {
+	prefix := filepath.Join(scratch, "env")
+	cmd := exec.Command("micromamba", "create", "--quiet", "--yes", "--no-deps",
+		"--root-prefix", cache, "--prefix", prefix,
+		"--override-channels", "--channel", "conda-forge", t.conda+"="+t.version)
+	cmd.Env = append(os.Environ(), "MAMBA_REGISTER_ENVS=false")
+
+	return installWith(cmd, t, prefix)
+}
+
+// installWith runs an installer and finds the tool among what it wrote to dir.
+func installWith(installer *exec.Cmd, t tool, dir string) (string, error) {
+	if output, err := installer.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+
+	var program string
+
+	err := filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() || !t.isProgram(entry.Name()) {
+			return err
+		}
+
+		// Shell completions go by the program's name too.
+		info, err := entry.Info()
+		if err == nil && info.Mode()&0o100 != 0 {
+			program = name
+			return fs.SkipAll
+		}
+
+		return err
+	})
+	if err == nil && program == "" {
+		err = fmt.Errorf("the package holds no %s", t.name)
+	}
+
+	return program, err
+}
