@@ -1,0 +1,112 @@
+package yamltree
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// decodeText undoes what editors and shells do to a file: byte order marks and UTF-16.
+func decodeText(text string) (string, error) {
+	if text != "" && text[0] >= utf8.RuneSelf {
+		decoded, _, err := transform.String(unicode.BOMOverride(transform.Nop), text)
+		if err != nil {
+			return "", errors.New("is not UTF-8 or UTF-16 text; save it as UTF-8")
+		}
+		text = decoded
+	}
+	if strings.Contains(text, "\x00") {
+		return "", errors.New("holds NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8")
+	}
+	if !utf8.ValidString(text) {
+		return "", errors.New("is not UTF-8 or UTF-16 text; save it as UTF-8")
+	}
+	// Files joined into one stream keep their marks.
+	for _, separator := range []string{"---\n", "---\r\n"} {
+		text = strings.ReplaceAll(text, "\n"+separator+"\ufeff", "\n"+separator)
+	}
+	return text, nil
+}
+
+// dedent removes the margin of an indented heredoc, where YAML would not see an indented "---".
+func dedent(text string) string {
+	margin, found := "", false
+	for line := range strings.Lines(text) {
+		content := strings.TrimLeft(line, " \t")
+		if bare := strings.TrimSpace(content); bare == "" || bare[0] == '#' || strings.TrimRight(line, " \r\n") == "---" {
+			continue
+		}
+		indent := line[:len(line)-len(content)]
+		if !found {
+			margin, found = indent, true
+		}
+		if margin = margin[:commonPrefix(margin, indent)]; margin == "" {
+			return text
+		}
+	}
+	if !found {
+		return ""
+	}
+	var out strings.Builder
+	out.Grow(len(text))
+	for line := range strings.Lines(text) {
+		out.WriteString(line[commonPrefix(margin, line):])
+	}
+	return out.String()
+}
+
+func commonPrefix(a, b string) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// HasPlaceholder reports whether text holds template syntax that nothing rendered.
+func HasPlaceholder(text string) bool {
+	return strings.Contains(text, "${") || strings.Contains(text, "%{")
+}
+
+// PlaceholderAdvice is the mend for a text of which HasPlaceholder is true.
+const PlaceholderAdvice = "an unrendered ${…} template placeholder; read the file with templatefile(), not with file() or @"
+
+// syntaxError words the parser's complaint, adding the likely cause.
+func syntaxError(err error, text string) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(message, "exceeded max depth") {
+		return ErrTooDeep
+	}
+	if strings.Contains(message, "anchor '") { // the only complaint that quotes the input
+		return errors.New("is not valid YAML: an alias names no anchor; quote a value that starts with *")
+	}
+	var reported int
+	if _, scanErr := fmt.Sscanf(message, "line %d:", &reported); scanErr != nil {
+		reported = 0
+	}
+	number, cause := 0, ""
+	for line := range strings.Lines(text) {
+		// The parser reports the line where the enclosing block starts, so the cause is there or later.
+		if number++; number < reported {
+			continue
+		}
+		content := strings.TrimLeft(line, " \t")
+		if strings.Contains(line[:len(line)-len(content)], "\t") {
+			cause = fmt.Sprintf("; line %d is indented with a tab, and YAML allows only spaces", number)
+			break
+		}
+		if strings.HasPrefix(content, "\u00a0") {
+			cause = fmt.Sprintf("; line %d is indented with a no-break space, and YAML allows only plain spaces", number)
+			break
+		}
+		if HasPlaceholder(line) {
+			cause = fmt.Sprintf("; line %d holds %s", number, PlaceholderAdvice)
+			break
+		}
+	}
+	return fmt.Errorf("is not valid YAML: %s%s", message, cause)
+}
