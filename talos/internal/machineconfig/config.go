@@ -1,0 +1,134 @@
+package machineconfig
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"terraform-provider-talos/talos/internal/machineconfig/schema"
+	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
+)
+
+// Config is a parsed machine config, for reading. It is safe for concurrent use.
+type Config struct {
+	text     string
+	docs     documents
+	findings []schema.Finding // what this machinery does not understand in it
+
+	meaning func() *meaning
+}
+
+// Parse reads a config. It tolerates unknown keys and kinds, and is cheap to call again on the same text.
+func Parse(text string) (*Config, error) {
+	config, err := parsed.get(text)
+	if err != nil {
+		return nil, fmt.Errorf("the config %w", err)
+	}
+	return config, nil
+}
+
+func parse(text string) (*Config, error) {
+	roots, err := yamltree.Read(text, "")
+	if err != nil {
+		return nil, err
+	}
+	var conformer schema.Conformer
+	var docs documents
+	seen := map[documentID]bool{}
+	for _, root := range roots {
+		if !slices.ContainsFunc([]string{"kind", "version", "machine", "cluster"}, func(key string) bool { return root.Get(key) != nil }) {
+			return nil, errors.New("is not a Talos machine config; give its text, such as a control_plane_config, and read a path with file()")
+		}
+		d := readDocument(root, &conformer)
+		if seen[d.id] {
+			if d.id == mainID {
+				return nil, errors.New("has two v1alpha1 documents; give one of them as a patch")
+			}
+			return nil, fmt.Errorf("has two %s documents; give one of them as a patch", d.id.path())
+		}
+		seen[d.id] = true
+		docs = append(docs, d)
+	}
+	if len(docs) == 0 {
+		return nil, errors.New("is empty")
+	}
+	docs = docs.tidy()
+	return &Config{text, docs, conformer.Findings, sync.OnceValue(docs.meaning)}, nil
+}
+
+// parseCache holds the most recently used configs, as a plan patches one config for every node.
+type parseCache struct {
+	mutex   sync.Mutex
+	entries []cachedParse // the most recent last
+}
+
+type cachedParse struct {
+	text   string
+	result func() (*Config, error)
+}
+
+var parsed parseCache
+
+func (c *parseCache) get(text string) (*Config, error) {
+	const maxEntries, maxBytes = 32, 24 << 20
+	c.mutex.Lock()
+	entry := cachedParse{text, sync.OnceValues(func() (*Config, error) { return parse(text) })}
+	if i := slices.IndexFunc(c.entries, func(e cachedParse) bool { return e.text == text }); i >= 0 {
+		entry = c.entries[i]
+		c.entries = slices.Delete(c.entries, i, i+1)
+	}
+	c.entries = append(c.entries, entry)
+	size := 0
+	for _, e := range c.entries {
+		size += len(e.text)
+	}
+	for len(c.entries) > maxEntries || size > maxBytes {
+		size -= len(c.entries[0].text)
+		c.entries = slices.Delete(c.entries, 0, 1)
+	}
+	c.mutex.Unlock()
+	return entry.result()
+}
+
+func (c *Config) main() *yamltree.Node { return c.docs.root(mainID) }
+
+// Role is the machine's role, with init counted as ControlPlane. It is "" for a config that has no machine.type.
+func (c *Config) Role() Role { return roleOf(c.main()) }
+
+func roleOf(main *yamltree.Node) Role {
+	switch main.TextAt("machine", "type") {
+	case "controlplane", "init":
+		return ControlPlane
+	case "worker", "join":
+		return Worker
+	}
+	return ""
+}
+
+// MachineCA is the Talos CA's certificate as PEM, or "".
+func (c *Config) MachineCA() string {
+	crt, err := base64.StdEncoding.DecodeString(c.main().TextAt("machine", "ca", "crt"))
+	if err != nil {
+		return ""
+	}
+	return string(crt)
+}
+
+// KubernetesVersions returns the versions in the images' tags, such as "1.36.3", or "" where there is none.
+func (c *Config) KubernetesVersions() (apiServer, kubelet string) {
+	return imageVersion(c.main().TextAt("cluster", "apiServer", "image")), imageVersion(c.main().TextAt("machine", "kubelet", "image"))
+}
+
+// WithKubeletImageOf returns this config's text with other's kubelet image.
+func (c *Config) WithKubeletImageOf(other *Config) (string, error) {
+	path := keys("machine.kubelet.image")
+	if c.main().TextAt(path...) == other.main().TextAt(path...) {
+		return c.text, nil
+	}
+	if c.main() == nil {
+		return "", errors.New("the config has no v1alpha1 document to hold a kubelet image")
+	}
+	return c.docs.with(mainID, c.main().Set(other.main().Get(path...), path...)).tidy().write(false, false)
+}

@@ -1,0 +1,144 @@
+package machineconfig
+
+import (
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/siderolabs/crypto/x509"
+
+	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
+)
+
+const secretsAdvice = "give the text of a secrets.yaml from talosctl gen secrets, or of a control plane config"
+
+// ParseSecrets reads a secrets.yaml or a control plane config. It refuses a worker's config or an incomplete one,
+// naming what is missing.
+func ParseSecrets(text string) (*Secrets, error) {
+	found, err := findSecrets(text)
+	if err != nil {
+		return nil, err
+	}
+	if err := found.requireAll(); err != nil {
+		return nil, err
+	}
+	return found.read()
+}
+
+// RecoverSecrets is ParseSecrets for a config that is too old to have every secret. It needs only the Talos CA.
+// Generate refuses a result that is incomplete.
+func RecoverSecrets(text string) (*Secrets, error) {
+	found, err := findSecrets(text)
+	if err != nil {
+		return nil, err
+	}
+	if found.text(machineCrt) == "" || found.text(machineKey) == "" {
+		return nil, found.requireAll()
+	}
+	return found.read()
+}
+
+// secretsDocument is a secrets.yaml, or a config's v1alpha1 document.
+type secretsDocument struct {
+	root     *yamltree.Node
+	isConfig bool
+}
+
+func findSecrets(text string) (secretsDocument, error) {
+	roots, err := yamltree.Read(text, "")
+	if err != nil {
+		return secretsDocument{}, fmt.Errorf("the text %w", err)
+	}
+	for _, root := range roots {
+		// talosctl get machineconfig wraps the config in a resource, as text or as a map.
+		if spec := root.Get("spec"); spec != nil && root.Get("metadata") != nil {
+			if spec.Kind == yamltree.String {
+				return findSecrets(spec.Text)
+			}
+			root = spec
+		}
+		switch {
+		case root.Get("kind") != nil:
+		case root.Get("machine") != nil:
+			return secretsDocument{root, true}, nil
+		case root.Get("certs") != nil || root.Get("secrets") != nil || root.Get("trustdinfo") != nil || root.Get("cluster") != nil:
+			return secretsDocument{root, false}, nil
+		case root.Get("contexts") != nil:
+			return secretsDocument{}, errors.New("this is a talosconfig or a kubeconfig, which holds none of the cluster's secrets; " + secretsAdvice)
+		case root.IsScalar():
+			return secretsDocument{}, errors.New("this is plain text, perhaps a path that needs file(); " + secretsAdvice)
+		}
+	}
+	return secretsDocument{}, errors.New("no secrets found; " + secretsAdvice)
+}
+
+func (d secretsDocument) path(which secret) string {
+	if d.isConfig {
+		return secretPlaces[which].inConfig
+	}
+	return secretPlaces[which].inBundle
+}
+
+func (d secretsDocument) text(which secret) string { return d.root.TextAt(keys(d.path(which))...) }
+
+func (d secretsDocument) requireAll() error {
+	missing := missingSecrets(d.text, d.path)
+	switch {
+	case missing == "":
+		return nil
+	case roleOf(d.root) == Worker:
+		return fmt.Errorf("this is a worker's config, which is missing %s; %s", missing, secretsAdvice)
+	}
+	return fmt.Errorf("the secrets are incomplete: missing %s; %s", missing, secretsAdvice)
+}
+
+// missingSecrets lists the paths of the secrets that have no value. Either encryption key will do.
+func missingSecrets(value, path func(secret) string) string {
+	var missing []string
+	for which := range secretCount {
+		if !which.isEncryptionKey() && value(which) == "" {
+			missing = append(missing, path(which))
+		}
+	}
+	if value(aescbcKey) == "" && value(secretboxKey) == "" {
+		missing = append(missing, path(secretboxKey)+" or "+path(aescbcKey))
+	}
+	return strings.Join(missing, ", ")
+}
+
+func (d secretsDocument) read() (*Secrets, error) {
+	var s Secrets
+	for which := range secretCount {
+		value := d.text(which)
+		if value == x509.Redacted {
+			return nil, fmt.Errorf("%s is redacted; %s, with its secrets", d.path(which), secretsAdvice)
+		}
+		if which.isPEM() {
+			decoded, err := base64.StdEncoding.DecodeString(value)
+			if err != nil {
+				return nil, fmt.Errorf("%s is not base64; it must be base64 of PEM text", d.path(which))
+			}
+			value = string(decoded)
+		}
+		s.values[which] = value
+	}
+
+	for _, crt := range []secret{etcdCrt, kubernetesCrt, aggregatorCrt, machineCrt} {
+		if pair := s.pair(crt); len(pair.Crt) > 0 && len(pair.Key) > 0 {
+			if _, err := tls.X509KeyPair(pair.Crt, pair.Key); err != nil {
+				return nil, fmt.Errorf("%s and %s are not a PEM certificate and its key", d.path(crt), d.path(crt+1))
+			}
+		}
+	}
+	if key := s.values[serviceAccountKey]; key != "" {
+		if _, err := (&x509.PEMEncodedKey{Key: []byte(key)}).GetKey(); err != nil {
+			return nil, fmt.Errorf("%s is not a PEM private key", d.path(serviceAccountKey))
+		}
+	}
+	if token := s.values[bootstrapToken]; token != "" && strings.Count(token, ".") != 1 {
+		return nil, fmt.Errorf("%s is not a bootstrap token, which is an ID and a secret with a dot between them", d.path(bootstrapToken))
+	}
+	return &s, nil
+}

@@ -1,0 +1,202 @@
+package machineconfig
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"terraform-provider-talos/talos/internal/machineconfig/schema"
+	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
+)
+
+// meaning is what a config says, without how it is written. Fingerprints and summaries are stored in state,
+// so a change to how they are made shows as a change to every user's nodes.
+type meaning struct {
+	facts map[string]fact // by path
+	key   []byte          // of the digests
+}
+
+type fact struct {
+	hash  [sha256.Size]byte
+	shown string // "" unless the value is harmless
+}
+
+// Fingerprint is a digest of the config's meaning, keyed by its own secrets. Comments, the order of keys and
+// documents, empty values and re-encoding by Talos's tools do not change it.
+func (c *Config) Fingerprint() string {
+	m := c.meaning()
+	mac := hmac.New(sha256.New, m.key)
+	m.writeTo(mac)
+	return hex.EncodeToString(mac.Sum(nil)[:8])
+}
+
+// Summary maps each path of the config to its value if that is harmless, and otherwise to a short keyed digest.
+func (c *Config) Summary() map[string]string {
+	m := c.meaning()
+	summary := make(map[string]string, len(m.facts))
+	mac := hmac.New(sha256.New, m.key)
+	for path, f := range m.facts {
+		if summary[path] = f.shown; f.shown == "" {
+			mac.Reset()
+			mac.Write(append([]byte(path), f.hash[:]...))
+			summary[path] = "digest:" + hex.EncodeToString(mac.Sum(nil)[:5])
+		}
+	}
+	return summary
+}
+
+// ChangedPaths returns, sorted, the keys of Summary whose values differ in next.
+func (c *Config) ChangedPaths(next *Config) []string { return c.meaning().changedPaths(next.meaning()) }
+
+func (m *meaning) changedPaths(next *meaning) []string {
+	var changed []string
+	for path, f := range m.facts {
+		if next.facts[path].hash != f.hash {
+			changed = append(changed, path)
+		}
+	}
+	for path := range next.facts {
+		if _, had := m.facts[path]; !had {
+			changed = append(changed, path)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
+
+func (m *meaning) writeTo(w io.Writer) {
+	for _, path := range slices.Sorted(maps.Keys(m.facts)) {
+		_, _ = fmt.Fprintf(w, "%q%x", path, m.facts[path].hash) // w is a hash, which cannot fail
+	}
+}
+
+// meaning is for tidy documents.
+func (docs documents) meaning() *meaning {
+	m := &meaning{facts: map[string]fact{}}
+	// Documents are sorted because facts whose paths collide are hashed in turn.
+	for _, d := range slices.SortedFunc(slices.Values(docs), func(a, b document) int {
+		return slices.Compare([]string{a.id.kind, a.id.name, a.id.apiVersion}, []string{b.id.kind, b.id.name, b.id.apiVersion})
+	}) {
+		m.addDocument(d)
+	}
+
+	main := docs.root(mainID)
+	hash := sha256.New()
+	material := main.TextAt("machine", "token") + main.TextAt("cluster", "token") + main.TextAt("cluster", "secret")
+	if hash.Write([]byte(material)); material == "" {
+		m.writeTo(hash) // with no secret to key them, digests are as hard to guess as the whole config
+	}
+	m.key = hash.Sum(nil)
+	return m
+}
+
+// position is a place in a config, in three spellings.
+type position struct {
+	shown   string // the key in Summary
+	exact   string // with nothing cut, and unambiguous
+	pattern string // with * for names and [] for indexes, for the allowlist
+}
+
+func (p position) key(key string, isField bool) position {
+	next := position{showName(key), p.exact + strconv.Quote(key), "*"}
+	if isField {
+		next.pattern = key
+	}
+	if p.shown != "" {
+		next.shown, next.pattern = p.shown+"."+next.shown, p.pattern+"."+next.pattern
+	}
+	return next
+}
+
+func (p position) index(i int) position {
+	index := "[" + strconv.Itoa(i) + "]"
+	return position{p.shown + index, p.exact + index, p.pattern + "[]"}
+}
+
+func (m *meaning) addDocument(d document) {
+	if d.id == mainID {
+		m.addValue(d.root, d.t, position{})
+		return
+	}
+	at := position{string(d.id.path()), fmt.Sprintf("%q%q%q", d.id.apiVersion, d.id.kind, d.id.name), d.id.kind}
+	root := d.root
+	if !d.known() {
+		root = schema.Tidy((&schema.Conformer{}).Conform(root, d.t, ""), d.t)
+	}
+	body := root.WithEntries(slices.DeleteFunc(slices.Clone(root.Entries), func(e yamltree.Entry) bool { return isIdentityKey(e.Key) }))
+	if !m.addEntries(body, d.t, at) {
+		m.add(body.WithEntries(nil), at, "{}")
+	}
+}
+
+// addEntries adds the values of a map, and reports whether it had any that mean something.
+func (m *meaning) addEntries(n *yamltree.Node, t *schema.Type, at position) (added bool) {
+	for _, e := range n.Entries {
+		field := t.Field(e.Key)
+		if field != nil && field.IsUnset(e.Value) {
+			continue
+		}
+		added = m.addValue(e.Value, t.Describe(e.Key), at.key(e.Key, field != nil)) || added
+	}
+	return added
+}
+
+func (m *meaning) addValue(n *yamltree.Node, t *schema.Type, at position) (added bool) {
+	switch {
+	case n.Kind == yamltree.Map && (t.Shape == schema.Struct || t.Shape == schema.Map):
+		if m.addEntries(n, t, at) {
+			return true
+		}
+		// An empty section such as machine.network means nothing. Deeper down, as in "tpm: {}", it is a choice.
+		if at.shown == "" || isSection(at.pattern) {
+			return false
+		}
+		m.add(n.WithEntries(nil), at, "{}")
+	case len(n.Items) > 0 && t.Shape == schema.List && t.Elem.Shape == schema.Struct:
+		for i, item := range n.Items {
+			m.addValue(item, t.Elem, at.index(i))
+		}
+	case at.pattern == "cluster.inlineManifests[].contents":
+		// Talos drops these characters as it loads a config.
+		m.add(yamltree.NewString(strings.TrimLeft(n.Text, "\t\n\v\f\r")), at, "")
+	default:
+		m.add(n, at, harmlessValue(n, t, at.pattern))
+	}
+	return true
+}
+
+func isSection(pattern string) bool {
+	root, rest, _ := strings.Cut(pattern, ".")
+	return (root == "machine" || root == "cluster") && !strings.ContainsAny(rest, ".[")
+}
+
+func (m *meaning) add(n *yamltree.Node, at position, shown string) {
+	hash := sha256.New()
+	if earlier, collides := m.facts[at.shown]; collides {
+		hash.Write(earlier.hash[:])
+	}
+	if strings.Contains(at.shown, "…") || m.facts[at.shown] != (fact{}) {
+		shown = "" // the path alone does not say whose value this is
+	}
+	hash.Write([]byte(at.exact))
+	hashTree(hash, n)
+	m.facts[at.shown] = fact{[sha256.Size]byte(hash.Sum(nil)), shown}
+}
+
+func hashTree(hash io.Writer, n *yamltree.Node) {
+	_, _ = fmt.Fprintf(hash, "%d,%d,%d:", n.Kind, n.Len(), len(n.Text))
+	_, _ = io.WriteString(hash, n.Text)
+	for _, e := range n.Entries {
+		_, _ = fmt.Fprintf(hash, "%q", e.Key)
+		hashTree(hash, e.Value)
+	}
+	for _, item := range n.Items {
+		hashTree(hash, item)
+	}
+}
