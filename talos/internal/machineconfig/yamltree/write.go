@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Notes are comments to write around a value. They have the shape of the tree that they annotate.
@@ -169,7 +171,7 @@ func (w *writer) suitsBlock(text string, column int) bool {
 	if w.commented && strings.HasSuffix(text, "\n\n") { // a comment's blank line would join the block
 		return false
 	}
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
+	return utf8.ValidString(text) && norm.NFC.IsNormalString(text) && !strings.ContainsFunc(text, func(r rune) bool {
 		return (r < ' ' || r > '~') && r != '\n' && r != '\t' && !strconv.IsPrint(r)
 	})
 }
@@ -202,7 +204,11 @@ func spell(text string) string {
 	case isWord(text) && !looksTyped(text):
 		return text
 	case utf8.ValidString(text):
-		return strconv.Quote(text)
+		// Terraform normalises every string to NFC, which leaves escapes alone.
+		if quoted := strconv.Quote(text); norm.NFC.IsNormalString(quoted) {
+			return quoted
+		}
+		return strconv.QuoteToASCII(text)
 	}
 	return "!!binary " + base64.StdEncoding.EncodeToString([]byte(text))
 }
