@@ -1,0 +1,144 @@
+package node
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// PEMError says which part of a set of credentials is unusable. It never holds the part's text.
+type PEMError struct {
+	Part   string // "ca", "crt" or "key"
+	Reason string
+}
+
+func (e *PEMError) Error() string { return e.Reason }
+
+// Credentials are a machine CA and a client certificate with its key.
+type Credentials struct {
+	authorities []*x509.Certificate
+	pair        *tls.Certificate
+}
+
+// NewCredentials parses PEM credentials. A bad part gives a *PEMError. Expiry is reported when they are used.
+func NewCredentials(caPEM, crtPEM, keyPEM string) (Credentials, error) {
+	authorities, err := parseCertificates("ca", caPEM)
+	if err != nil {
+		return Credentials{}, err
+	}
+
+	chain, err := parseCertificates("crt", crtPEM)
+	if err != nil {
+		return Credentials{}, err
+	}
+
+	if block, _ := pem.Decode([]byte(keyPEM)); block == nil {
+		return Credentials{}, notPEM("key", "private key", keyPEM)
+	}
+
+	pair, err := tls.X509KeyPair([]byte(crtPEM), []byte(keyPEM))
+	if err != nil {
+		if strings.Contains(err.Error(), "does not match") {
+			return Credentials{}, &PEMError{"key", "the private key does not match the client certificate; take both from the same talosconfig"}
+		}
+
+		return Credentials{}, notPEM("key", "private key", keyPEM)
+	}
+
+	pair.Leaf = chain[0]
+
+	return Credentials{authorities: authorities, pair: &pair}, nil
+}
+
+func parseCertificates(part, text string) ([]*x509.Certificate, error) {
+	var certificates []*x509.Certificate
+
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, &PEMError{part, "the PEM block holds a damaged certificate; copy it again, whole"}
+		}
+
+		certificates = append(certificates, certificate)
+	}
+
+	if len(certificates) == 0 {
+		return nil, notPEM(part, "certificate", text)
+	}
+
+	return certificates, nil
+}
+
+func notPEM(part, kind, text string) error {
+	if decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text)); err == nil && strings.Contains(string(decoded), "-----BEGIN") {
+		return &PEMError{part, "not a PEM " + kind + " but the base64 of one; wrap it in base64decode()"}
+	}
+
+	return &PEMError{part, "not a PEM " + kind + "; give the text from its BEGIN line to its END line"}
+}
+
+// Cluster identifies the machine CA: credentials for one cluster give the same string.
+func (c Credentials) Cluster() string {
+	if c.pair == nil {
+		return ""
+	}
+
+	issuer := c.issuerOf(c.pair.Leaf)
+	if issuer == nil {
+		issuer = c.authorities[0]
+	}
+
+	sum := sha256.Sum256(issuer.RawSubjectPublicKeyInfo)
+
+	return hex.EncodeToString(sum[:])
+}
+
+// String keeps the key out of anything that formats credentials.
+func (Credentials) String() string { return "(credentials)" }
+
+func (c Credentials) issuerOf(leaf *x509.Certificate) *x509.Certificate {
+	for _, authority := range c.authorities {
+		if leaf.CheckSignatureFrom(authority) == nil {
+			return authority
+		}
+	}
+
+	return nil
+}
+
+// dualUsage reports whether the certificate is also a server's, as early releases of Talos issued them.
+func (c Credentials) dualUsage() bool {
+	return slices.Contains(c.pair.Leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+}
+
+// CheckFingerprint checks the form of a certificate fingerprint, as a node prints it on its console.
+func CheckFingerprint(text string) error {
+	_, err := canonicalFingerprint(text)
+
+	return err
+}
+
+func canonicalFingerprint(text string) (string, error) {
+	sum, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
+	if err != nil || len(sum) != sha256.Size {
+		return "", errors.New("not a certificate fingerprint; copy the 44 characters of base64 that the node prints on its console")
+	}
+
+	return base64.StdEncoding.EncodeToString(sum), nil
+}
+
+func fingerprintOf(certificate *x509.Certificate) string {
+	sum := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+
+	return base64.StdEncoding.EncodeToString(sum[:])
+}

@@ -1,0 +1,100 @@
+package node
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+var (
+	nodeAddresses    = resourceType{"network", "NodeAddresses.net.talos.dev"}
+	hostnameStatuses = resourceType{"network", "HostnameStatuses.net.talos.dev"}
+	clusterMembers   = resourceType{"cluster", "Members.cluster.talos.dev"}
+	clusterEndpoints = resourceType{"controlplane", "Endpoints.kubernetes.talos.dev"}
+)
+
+type addressList struct{ Addresses []string }
+
+func isIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+
+	return err == nil
+}
+
+// Addresses gives the IP addresses that the node has now. It works in maintenance mode.
+func (c *Client) Addresses(ctx context.Context) ([]string, error) {
+	spec, err := getSpec[addressList](ctx, c, nodeAddresses, "current")
+
+	for i, prefix := range spec.Addresses {
+		spec.Addresses[i], _, _ = strings.Cut(prefix, "/")
+	}
+
+	return spec.Addresses, err
+}
+
+// Hostname gives the node's hostname, without its domain. It works in maintenance mode.
+func (c *Client) Hostname(ctx context.Context) (string, error) {
+	spec, err := getSpec[struct{ Hostname string }](ctx, c, hostnameStatuses, "hostname")
+
+	return spec.Hostname, err
+}
+
+// Peer is a machine of the node's cluster, which may be the node itself.
+type Peer struct {
+	Hostname     string
+	Addresses    []Address
+	ControlPlane bool
+}
+
+// Peers gives the machines that the node knows through cluster discovery, and the control planes that it knows through
+// Kubernetes. With discovery off and no API server in reach there are none.
+func (c *Client) Peers(ctx context.Context) ([]Peer, error) {
+	members, err := listSpecs[struct {
+		Hostname    string
+		Addresses   []string
+		MachineType string `yaml:"machineType"`
+	}](ctx, c, clusterMembers)
+	if err != nil && !Is(err, Unsupported) {
+		return nil, err
+	}
+
+	var (
+		peers []Peer
+		known []string
+	)
+
+	for _, member := range members {
+		known = append(known, member.spec.Addresses...)
+
+		if addresses := parseAll(member.spec.Addresses); len(addresses) > 0 {
+			peers = append(peers, Peer{Hostname: member.spec.Hostname, Addresses: addresses, ControlPlane: member.spec.MachineType != "worker"})
+		}
+	}
+
+	servers, err := getSpec[addressList](ctx, c, clusterEndpoints, "kube-apiserver")
+	if err != nil && !Is(err, NotFound, Unsupported) {
+		return nil, err
+	}
+
+	for _, address := range parseAll(servers.Addresses) {
+		if !slices.Contains(known, address.Host) {
+			peers = append(peers, Peer{Addresses: []Address{address}, ControlPlane: true})
+		}
+	}
+
+	return peers, nil
+}
+
+// parseAll gives the distinct addresses among hosts.
+func parseAll(hosts []string) []Address {
+	var addresses []Address
+
+	for _, host := range hosts {
+		if address, err := ParseAddress(host); err == nil && !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+
+	return addresses
+}

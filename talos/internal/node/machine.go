@@ -1,0 +1,183 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/client"
+)
+
+var (
+	machineStatuses = resourceType{"runtime", "MachineStatuses.runtime.talos.dev"}
+	identities      = resourceType{"cluster", "Identities.cluster.talos.dev"}
+)
+
+// Version is a Talos release, such as "v1.13.9".
+type Version string
+
+// AtLeast reports whether the release is of that minor version or a later one. A build with no number counts as new.
+func (v Version) AtLeast(major, minor int) bool {
+	var hasMajor, hasMinor int
+	if _, err := fmt.Sscanf(strings.TrimPrefix(string(v), "v"), "%d.%d", &hasMajor, &hasMinor); err != nil {
+		return true
+	}
+
+	return hasMajor > major || hasMajor == major && hasMinor >= minor
+}
+
+// Version gives the Talos release that the node runs.
+func (c *Client) Version(ctx context.Context) (Version, error) {
+	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (Version, error) {
+		reply, err := talos.Version(ctx)
+
+		return Version(only(reply.GetMessages()).GetVersion().GetTag()), err
+	})
+}
+
+// BootID identifies the node's current boot.
+func (c *Client) BootID(ctx context.Context) (string, error) {
+	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (string, error) {
+		stream, err := talos.MachineClient.Read(ctx, &machine.ReadRequest{Path: "/proc/sys/kernel/random/boot_id"})
+		if err != nil {
+			return "", err
+		}
+
+		// Machinery's reader takes a cancelled stream for a finished one, and an empty ID would pass for a new boot.
+		var id []byte
+
+		for {
+			data, err := stream.Recv()
+
+			switch {
+			case errors.Is(err, io.EOF) && len(id) > 0:
+				return strings.TrimSpace(string(id)), nil
+			case errors.Is(err, io.EOF):
+				return "", Pending(c.target, "without a boot ID")
+			case err != nil:
+				return "", err
+			}
+
+			id = append(id, data.GetBytes()...)
+		}
+	})
+}
+
+// Identity identifies the node's installation: it survives reboots, and changes when STATE is wiped.
+func (c *Client) Identity(ctx context.Context) (string, error) {
+	spec, err := getSpec[struct {
+		NodeID string `yaml:"nodeId"`
+	}](ctx, c, identities, "local")
+
+	return spec.NodeID, err
+}
+
+// Status is how far a node is in its boot.
+type Status struct {
+	Stage string   // such as "booting", "running" or "rebooting"
+	Unmet []string // names of the conditions that keep it from being ready
+}
+
+// Up reports whether the node is booting or running, rather than on its way down or installing.
+// A control plane stays in booting until it has joined etcd.
+func (s Status) Up() bool { return s.Stage == "booting" || s.Running() }
+
+// Running reports whether the boot has finished.
+func (s Status) Running() bool { return s.Stage == "running" }
+
+// Ready reports whether the node runs with every condition met.
+func (s Status) Ready() bool { return s.Running() && len(s.Unmet) == 0 }
+
+// Status reads the node's stage and conditions.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	spec, err := getSpec[struct {
+		Stage  string
+		Status struct {
+			UnmetConditions []struct{ Name string } `yaml:"unmetConditions"`
+		}
+	}](ctx, c, machineStatuses, "machine")
+	if Is(err, NotFound) {
+		return Status{}, Pending(c.target, "starting")
+	}
+
+	status := Status{Stage: spec.Stage}
+	for _, condition := range spec.Status.UnmetConditions {
+		status.Unmet = append(status.Unmet, condition.Name)
+	}
+
+	return status, err
+}
+
+// Service is the state of one of Talos's services. State is "" if the node does not have it, or not yet.
+type Service struct {
+	State       string // such as "Waiting", "Preparing", "Running" or "Failed"
+	Healthy     bool
+	HealthSince time.Time
+	LastEvent   string
+}
+
+// Running reports whether the service's process is up.
+func (s Service) Running() bool { return s.State == "Running" }
+
+// String says in a few words how the service is.
+func (s Service) String() string {
+	switch {
+	case s.State == "":
+		return "not started"
+	case s.Running() && s.Healthy:
+		return "healthy"
+	case s.Running():
+		return "not healthy"
+	default:
+		return strings.ToLower(s.State)
+	}
+}
+
+// Service reads the state of a service, such as "etcd" or "kubelet".
+func (c *Client) Service(ctx context.Context, id string) (Service, error) {
+	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (Service, error) {
+		reply, err := talos.ServiceList(ctx)
+		services := only(reply.GetMessages()).GetServices()
+
+		i := slices.IndexFunc(services, func(info *machine.ServiceInfo) bool { return info.GetId() == id })
+		if i < 0 {
+			return Service{}, err
+		}
+
+		health := services[i].GetHealth()
+		service := Service{State: services[i].GetState(), Healthy: health.GetHealthy() && !health.GetUnknown(), HealthSince: health.GetLastChange().AsTime()}
+
+		if events := services[i].GetEvents().GetEvents(); len(events) > 0 {
+			service.LastEvent, _, _ = strings.Cut(events[len(events)-1].GetMsg(), "\n")
+		}
+
+		return service, err
+	})
+}
+
+// Reboot asks once for a reboot, which follows the reply.
+func (c *Client) Reboot(ctx context.Context) error {
+	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error { return talos.Reboot(ctx) })
+}
+
+// ResetOptions say how a node is reset. User disks are never wiped.
+type ResetOptions struct {
+	Graceful   bool // drain and leave etcd first
+	SystemDisk bool // wipe Talos too, not just STATE and EPHEMERAL
+	PowerOff   bool // instead of rebooting
+}
+
+// Reset asks once for a reset, which follows the reply and can still fail.
+func (c *Client) Reset(ctx context.Context, options ResetOptions) error {
+	request := &machine.ResetRequest{Graceful: options.Graceful, Reboot: !options.PowerOff, Mode: machine.ResetRequest_SYSTEM_DISK}
+	if !options.SystemDisk {
+		request.SystemPartitionsToWipe = []*machine.ResetPartitionSpec{{Label: "STATE", Wipe: true}, {Label: "EPHEMERAL", Wipe: true}}
+	}
+
+	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error { return talos.ResetGeneric(ctx, request) })
+}
