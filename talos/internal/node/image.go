@@ -1,0 +1,143 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/compatibility"
+)
+
+// emptySchematic is the Image Factory's ID for a schematic that changes nothing.
+const emptySchematic = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
+
+var (
+	referencePattern = regexp.MustCompile(`^((?:(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?/)?[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*)` +
+		`(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?$`)
+	releasePattern   = regexp.MustCompile(`^(v\d{1,4}\.\d{1,4}\.\d{1,4}(?:-(?:alpha|beta|rc)\.\d+)?)(?:$|[-_+])`)
+	schematicPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// Release is what a node runs.
+type Release struct {
+	Version Version
+	// Schematic is the Image Factory's ID, and "" for a build from elsewhere.
+	Schematic string
+}
+
+// String names the release in messages.
+func (r Release) String() string {
+	if r.Schematic == "" {
+		return string(r.Version)
+	}
+
+	return fmt.Sprintf("%s (schematic %s)", r.Version, r.Schematic)
+}
+
+// Image is an installer image, with what its name tells of its content.
+type Image struct {
+	// Version is "" unless the tag names one.
+	Version Version
+	// Schematic is "" unless the path ends in one.
+	Schematic string
+	// Digest is "" unless the image is pinned.
+	Digest string
+	// Custom marks a name that is neither Sidero's nor the Image Factory's, nor a mirror's of those.
+	// Such an image may hold anything beside its version.
+	Custom bool
+
+	reference string
+}
+
+// ParseImage reads an image reference, which must have a tag or a digest.
+func ParseImage(reference string) (Image, error) {
+	const example = "ghcr.io/siderolabs/installer:v1.13.9"
+
+	parts := referencePattern.FindStringSubmatch(reference)
+
+	switch {
+	case parts == nil:
+		// Not quoted: a URL may hold a password.
+		return Image{}, errors.New("is not an image reference; write it like " + example)
+	case parts[2] == "" && parts[3] == "":
+		return Image{}, errors.New("has neither a tag nor a digest; write it like " + example)
+	}
+
+	repository, tag := parts[1], parts[2]
+	image := Image{reference: reference, Digest: parts[3]}
+
+	if last := path.Base(repository); schematicPattern.MatchString(last) {
+		image.Schematic = last
+	}
+
+	image.Custom = image.Schematic == "" && !strings.HasSuffix("/"+repository, "/siderolabs/installer")
+
+	// The tag of a custom image may count its builder's own releases.
+	if version := Version(tag).release(); version != "" && (!image.Custom || version.AtLeast(1, 2) && !version.AtLeast(2, 0)) {
+		image.Version = version
+		image.Custom = image.Custom || string(version) != tag
+	}
+
+	return image, nil
+}
+
+// String is the reference as it was given.
+func (i Image) String() string { return i.reference }
+
+// Allows reports whether the release agrees with all that the image's name tells.
+func (i Image) Allows(release Release) bool {
+	if i.Version != "" && i.Version != release.Version.release() {
+		return false
+	}
+
+	if i.Custom && i.Schematic == "" {
+		return true
+	}
+
+	return strings.TrimPrefix(i.Schematic, emptySchematic) == strings.TrimPrefix(release.Schematic, emptySchematic)
+}
+
+// release drops what a custom build appends, and gives "" for what is no version.
+func (v Version) release() Version {
+	if parts := releasePattern.FindStringSubmatch(string(v)); parts != nil {
+		return Version(parts[1])
+	}
+
+	return ""
+}
+
+// CheckUpgrade refuses a step to the target that Talos's installer would refuse. An unknown version passes.
+func (v Version) CheckUpgrade(target Version) error {
+	var from, to struct{ major, minor int }
+
+	_, fromErr := fmt.Sscanf(string(v), "v%d.%d", &from.major, &from.minor)
+	_, toErr := fmt.Sscanf(string(target), "v%d.%d", &to.major, &to.minor)
+
+	switch {
+	case errors.Join(fromErr, toErr) != nil, from == to:
+		return nil
+	case installable(v, target, from.major == to.major && to.minor-from.minor <= 2 && from.minor-to.minor <= 1):
+		return nil
+	case target.AtLeast(from.major, from.minor):
+		return fmt.Errorf("Talos does not support an upgrade from %s to %s; go one minor version at a time, next to v%d.%d", //nolint:staticcheck // A name.
+			v, target, from.major, from.minor+1)
+	default:
+		return fmt.Errorf("Talos does not support a downgrade from %s to %s; set image to what the node runs, or go back one minor version at a time", //nolint:staticcheck // A name.
+			v, target)
+	}
+}
+
+// installable asks machinery, and for a target that it does not know gives the rule of all recent releases.
+func installable(host, target Version, byRule bool) bool {
+	from, fromErr := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: string(host)})
+	to, toErr := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: string(target)})
+
+	if fromErr != nil || toErr != nil || to.UpgradeableFrom(to) != nil {
+		return byRule
+	}
+
+	return to.UpgradeableFrom(from) == nil
+}
