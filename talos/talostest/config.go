@@ -1,0 +1,178 @@
+package talostest
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"unique"
+
+	"github.com/blang/semver/v4"
+	taloscrypto "github.com/siderolabs/crypto/x509"
+	"github.com/siderolabs/talos/pkg/machinery/config"
+	documents "github.com/siderolabs/talos/pkg/machinery/config/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+	"github.com/siderolabs/talos/pkg/machinery/config/container"
+	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
+	"github.com/siderolabs/talos/pkg/machinery/config/machine"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"github.com/siderolabs/talos/pkg/machinery/textdiff"
+	"gopkg.in/yaml.v3"
+)
+
+// authority identifies a CA by its certificate, and is cheap to compare.
+type authority = unique.Handle[string]
+
+// machineConfig is a parsed config. It never changes.
+type machineConfig struct {
+	text     string
+	provider config.Provider
+	carried  string // the documents that machinery does not know
+
+	// What follows is set for a config that a node can boot from.
+	complete                     bool
+	controlPlane, initNode       bool
+	machineCA, etcdCA, clusterCA authority
+	hostname, domain             string
+	kubeletImage                 string
+	kubeletVersion               *semver.Version
+	podImages                    podImages
+	withoutCNI                   bool
+}
+
+// tolerance is what parseConfig lets through that machinery would refuse.
+type tolerance int
+
+const (
+	nothingUnknown tolerance = iota
+	unknownKinds
+	anyUnknown
+)
+
+func parseConfig(text string, tolerated tolerance) (*machineConfig, error) {
+	cfg := &machineConfig{text: text}
+
+	var err error
+
+	cfg.provider, err = configloader.NewFromBytes([]byte(text))
+	if err != nil && tolerated != nothingUnknown {
+		err = cfg.loadEachDocument(tolerated)
+	}
+
+	if err != nil {
+		return nil, err
+	}
+
+	if raw := cfg.provider.RawV1Alpha1(); raw != nil && raw.MachineConfig != nil && raw.ClusterConfig != nil {
+		cfg.summarise()
+	}
+
+	return cfg, nil
+}
+
+func (c *machineConfig) loadEachDocument(tolerated tolerance) error {
+	var known []documents.Document
+
+	for decoder := yaml.NewDecoder(strings.NewReader(c.text)); ; {
+		var content map[string]yaml.Node
+
+		if err := decoder.Decode(&content); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+
+		if len(content) == 0 {
+			continue
+		}
+
+		text, err := yaml.Marshal(content)
+		if err != nil {
+			return err
+		}
+
+		loaded, err := configloader.NewFromBytes(text)
+		_, hasKind := content["kind"]
+
+		switch {
+		case err == nil:
+			known = append(known, loaded.Documents()...)
+		case hasKind && (tolerated == anyUnknown || strings.HasSuffix(err.Error(), "not registered")):
+			c.carried += "---\n" + string(text)
+		case tolerated == anyUnknown:
+			var document v1alpha1.Config
+
+			if yaml.Unmarshal(text, &document) != nil || document.MachineConfig == nil {
+				return err
+			}
+
+			known = append(known, &document)
+		default:
+			return err
+		}
+	}
+
+	if len(known) == 0 && c.carried == "" {
+		return configloader.ErrNoConfig
+	}
+
+	var err error
+
+	c.provider, err = container.NewReadonly([]byte(c.text), known...)
+
+	return err
+}
+
+func (c *machineConfig) summarise() {
+	node, cluster := c.provider.Machine(), c.provider.Cluster()
+
+	c.complete = true
+	c.controlPlane, c.initNode = node.Type().IsControlPlane(), node.Type() == machine.TypeInit
+	c.machineCA = authorityOf(node.Security().IssuingCA())
+	c.etcdCA = authorityOf(cluster.Etcd().CA())
+	c.clusterCA = authorityOf(cluster.IssuingCA())
+	c.kubeletImage = node.Kubelet().Image()
+	c.kubeletVersion = imageVersion(c.kubeletImage)
+	c.podImages = podImages{cluster.APIServer().Image(), cluster.ControllerManager().Image(), cluster.Scheduler().Image()}
+	c.withoutCNI = cluster.Network().CNI().Name() == "none"
+
+	if hostname := c.provider.NetworkHostnameConfig(); hostname != nil {
+		c.hostname, c.domain, _ = strings.Cut(hostname.Hostname(), ".")
+	}
+}
+
+func authorityOf(ca *taloscrypto.PEMEncodedCertificateAndKey) authority {
+	if ca == nil {
+		return unique.Make("")
+	}
+
+	return unique.Make(string(ca.Crt))
+}
+
+// String returns the config as it was sent, or "" for none.
+func (c *machineConfig) String() string {
+	if c == nil {
+		return ""
+	}
+
+	return c.text
+}
+
+// diffConfigs shows values, secrets among them, as a real node's diff does.
+func diffConfigs(before, after *machineConfig) (string, error) {
+	var texts [2]string
+
+	for i, cfg := range []*machineConfig{before, after} {
+		if cfg == nil {
+			continue
+		}
+
+		encoded, err := cfg.provider.EncodeString(encoder.WithComments(encoder.CommentsDisabled))
+		if err != nil {
+			return "", err
+		}
+
+		texts[i] = encoded + cfg.carried
+	}
+
+	return textdiff.Diff(texts[0], texts[1])
+}

@@ -1,0 +1,71 @@
+package talostest
+
+// Fault is something that is wrong with a node from Inject until Heal.
+type Fault string
+
+// The faults that a node can have, several at a time.
+const (
+	// NeverReturns keeps the node down after its next reboot.
+	NeverReturns Fault = "never returns"
+	// DropApplyReply carries out ApplyConfiguration, dry runs aside, and breaks the connection before the reply.
+	DropApplyReply Fault = "drops the apply reply"
+	// DropBootstrapReply does the same to Bootstrap.
+	DropBootstrapReply Fault = "drops the bootstrap reply"
+	// Hang accepts connections and calls, and answers none. etcd keeps running.
+	Hang Fault = "hangs"
+	// UnhealthyEtcd takes the node's etcd member down while its API keeps answering.
+	UnhealthyEtcd Fault = "unhealthy etcd"
+	// UnhealthyEtcdUntilReboot is UnhealthyEtcd that a reboot cures.
+	UnhealthyEtcdUntilReboot Fault = "unhealthy etcd until a reboot"
+	// NeverJoins keeps a control plane from joining etcd, so bootstrapping it splits the cluster.
+	NeverJoins Fault = "never joins"
+	// ClockNotSynced makes Bootstrap answer that time is not in sync.
+	ClockNotSynced Fault = "clock not synced"
+	// APIServerFails keeps a kube-apiserver that starts from now on from becoming ready.
+	APIServerFails Fault = "kube-apiserver fails"
+	// NodeNotReady keeps the Kubernetes node from being Ready.
+	NodeNotReady Fault = "node not ready"
+	// PullFails makes image pulls fail.
+	PullFails Fault = "pull fails"
+	// InstallerFails makes installs and upgrades fail after they were accepted.
+	InstallerFails Fault = "installer fails"
+	// RollsBack lets an upgrade install, and then boots the previous version.
+	RollsBack Fault = "rolls back"
+	// CorruptSnapshot flips a byte in etcd snapshots.
+	CorruptSnapshot Fault = "corrupt snapshot"
+	// TruncatedSnapshot ends etcd snapshots early, without an error.
+	TruncatedSnapshot Fault = "truncated snapshot"
+)
+
+// Inject gives the node a fault.
+func (n *Node) Inject(fault Fault) { n.network.update(func() { n.faults[fault] = true }) }
+
+// Heal removes every fault, UnreachableWhen included, and boots a node that never returned.
+func (n *Node) Heal() {
+	n.network.update(func() {
+		clear(n.faults)
+		n.unreachable, n.isolated = nil, false
+
+		if n.heldDown {
+			n.powerUp(atOnce)
+		}
+	})
+}
+
+// UnreachableWhen cuts the node off from clients and peers for as long as its
+// active config satisfies bad, which must not call the network or a node.
+func (n *Node) UnreachableWhen(bad func(config string) bool) {
+	n.network.update(func() {
+		n.unreachable = bad
+		n.activate(n.active)
+	})
+}
+
+// OnCall runs hook before the node handles each call, with the method named as
+// for Calls. The hook may block, and may use the network and its nodes. Nil removes it.
+func (n *Node) OnCall(hook func(method string)) { n.network.update(func() { n.onCall = hook }) }
+
+func (n *Node) has(fault Fault) bool { return read(n.network, func() bool { return n.faults[fault] }) }
+
+// silent reports whether packets for the node's API go unanswered.
+func (n *Node) silent() bool { return n.isolated || n.faults[Hang] }

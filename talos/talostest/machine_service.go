@@ -1,0 +1,117 @@
+package talostest
+
+import (
+	"context"
+	"fmt"
+	"path"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/common"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+const bootIDPath = "/proc/sys/kernel/random/boot_id"
+
+// machineService serves every node: the node in question is in the call's context.
+type machineService struct {
+	machine.UnimplementedMachineServiceServer
+}
+
+func (machineService) Version(ctx context.Context, _ *emptypb.Empty) (*machine.VersionResponse, error) {
+	c := callOf(ctx)
+
+	return &machine.VersionResponse{Messages: []*machine.Version{{
+		Version:  &machine.VersionInfo{Tag: c.release.tag(), Sha: "simulated", Os: "linux", Arch: "amd64"},
+		Platform: &machine.PlatformInfo{Name: "metal", Mode: "metal"},
+		Features: &machine.FeaturesInfo{Rbac: read(c.node.network, c.node.enforcesRoles)},
+	}}}, nil
+}
+
+func (machineService) Hostname(ctx context.Context, _ *emptypb.Empty) (*machine.HostnameResponse, error) {
+	return &machine.HostnameResponse{Messages: []*machine.Hostname{{Hostname: callOf(ctx).node.Hostname()}}}, nil
+}
+
+func (machineService) Read(request *machine.ReadRequest, stream grpc.ServerStreamingServer[common.Data]) error {
+	if request.GetPath() != bootIDPath {
+		return fmt.Errorf("stat %s: no such file or directory", request.GetPath())
+	}
+
+	return stream.Send(&common.Data{Bytes: []byte(callOf(stream.Context()).boot.id + "\n")})
+}
+
+// List knows etcd's data directory alone.
+func (machineService) List(request *machine.ListRequest, stream grpc.ServerStreamingServer[machine.FileInfo]) error {
+	c, root := callOf(stream.Context()), path.Clean("/"+request.GetRoot())
+	entries := []string{"."}
+
+	err := c.inspect(func() error {
+		if root != constants.EtcdDataPath || !c.node.controlPlane() || !c.boot.servicesUp {
+			return fmt.Errorf("lstat %s: no such file or directory", root)
+		}
+
+		if c.node.member != nil {
+			entries = append(entries, "member")
+		}
+
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	for _, entry := range entries {
+		if err = stream.Send(&machine.FileInfo{Name: path.Join(root, entry), RelativeName: entry, IsDir: true}); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (machineService) Reboot(ctx context.Context, _ *machine.RebootRequest) (*machine.RebootResponse, error) {
+	c, actor := callOf(ctx), newUUID()
+
+	return &machine.RebootResponse{Messages: []*machine.Reboot{{ActorId: actor}}}, c.update(func() error {
+		c.node.reboot(actor)
+
+		return nil
+	})
+}
+
+func (machineService) Shutdown(ctx context.Context, _ *machine.ShutdownRequest) (*machine.ShutdownResponse, error) {
+	c, actor := callOf(ctx), newUUID()
+
+	return &machine.ShutdownResponse{Messages: []*machine.Shutdown{{ActorId: actor}}}, c.update(func() error {
+		c.node.run(sequence{name: "shutdown", actor: actor, stage: runtime.MachineStageShuttingDown, powerOff: true})
+
+		return nil
+	})
+}
+
+// requireControlPlane is called under the lock.
+func (n *Node) requireControlPlane(api string) error {
+	switch {
+	case !n.configured():
+		return status.Errorf(codes.Unimplemented, "machine type is not set, cannot use %s API", api)
+	case !n.controlPlane():
+		return status.Errorf(codes.Unimplemented, "%s is only available on control plane nodes", api)
+	default:
+		return nil
+	}
+}
+
+// controlPlaneConfig returns the active config, or the refusal of a node that is no control plane.
+func (c *call) controlPlaneConfig(api string) (cfg *machineConfig, err error) {
+	err = c.inspect(func() error {
+		cfg = c.node.active
+
+		return c.node.requireControlPlane(api)
+	})
+
+	return cfg, err
+}

@@ -1,0 +1,280 @@
+package talostest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/blang/semver/v4"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+)
+
+// Node is one simulated machine.
+type Node struct {
+	network      *Network
+	address      netip.Addr
+	endpoint     string
+	claim        io.Closer
+	aliases      []string
+	dhcpHostname string
+	uuid         string
+	rebootTime   time.Duration
+	pause        time.Duration
+
+	// applying is held for the length of an ApplyConfiguration call.
+	applying sync.Mutex
+
+	// The network's lock guards the rest. First, what is on the disk.
+	installed        bool
+	nextRelease      release
+	fallbackRelease  *release
+	saved            *machineConfig
+	staged           bool
+	identity         string
+	member           *etcdMember
+	apiServerVersion *semver.Version
+
+	release      release
+	active       *machineConfig
+	boot         *boot              // nil while the node is down
+	cancelReturn context.CancelFunc // set while a reboot keeps it down
+	heldDown     bool               // NeverReturns is keeping it down
+	inService    bool               // has finished a boot since its last wipe
+	registration registration
+
+	maintenanceKey func() *maintenanceCertificate
+	faults         map[Fault]bool
+	unreachable    func(config string) bool
+	isolated       bool
+	onCall         func(method string)
+	calls          map[string]int
+	reboots        int
+}
+
+// Start starts a node. It has booted by the time Start returns, but a
+// configured worker listens only once a control plane of its cluster is up.
+func (nw *Network) Start(opts NodeOptions) (*Node, error) {
+	n, err := newNode(nw, opts)
+	if err != nil {
+		return nil, err
+	}
+
+	listener, err := n.takeAddress(opts)
+	if err != nil {
+		return nil, err
+	}
+
+	n.dhcpHostname = cmp.Or(opts.Hostname, "talos-"+strings.NewReplacer(".", "-", ":", "").Replace(n.Address()))
+	n.RotateFingerprint()
+
+	nw.update(func() {
+		switch {
+		case nw.ctx.Err() != nil:
+			err = errClosed
+		case nw.byAddress[n.address] != nil:
+			err = fmt.Errorf("the network already has a node at %s", n.address)
+		default:
+			nw.nodes = append(nw.nodes, n)
+			nw.byAddress[n.address] = n
+			n.powerUp(atOnce)
+			n.boot.spareListener = listener
+		}
+	})
+
+	if err != nil {
+		n.releaseAddress()
+
+		return nil, errors.Join(err, listener.Close())
+	}
+
+	return n, nil
+}
+
+func newNode(nw *Network, opts NodeOptions) (*Node, error) {
+	version, err := parseTalosVersion(cmp.Or(opts.Version, DefaultVersion))
+	if err != nil {
+		return nil, err
+	}
+
+	if opts.RebootTime < 0 {
+		return nil, fmt.Errorf("the reboot time %s is negative", opts.RebootTime)
+	}
+
+	n := &Node{
+		network:     nw,
+		aliases:     slices.Clone(opts.Aliases),
+		uuid:        newUUID(),
+		rebootTime:  cmp.Or(opts.RebootTime, DefaultRebootTime),
+		nextRelease: release{version: version, schematic: opts.Schematic},
+		faults:      map[Fault]bool{},
+		calls:       map[string]int{},
+	}
+	n.pause = min(n.rebootTime/3, time.Second)
+
+	if opts.Config != "" {
+		if n.saved, err = parseConfig(opts.Config, anyUnknown); err != nil {
+			return nil, fmt.Errorf("parsing the node's config: %w", err)
+		}
+
+		n.installed = true
+	}
+
+	return n, nil
+}
+
+// Address is the node's IP address, without brackets.
+func (n *Node) Address() string { return n.address.String() }
+
+// Endpoint is the host:port of the node's Talos API.
+func (n *Node) Endpoint() string { return n.endpoint }
+
+// Hostname is the node's hostname, which also names it in etcd and Kubernetes.
+func (n *Node) Hostname() string { return read(n.network, n.hostname) }
+
+func (n *Node) hostname() string {
+	if n.configured() && n.active.hostname != "" {
+		return n.active.hostname
+	}
+
+	return n.dhcpHostname
+}
+
+func (n *Node) configured() bool { return n.active != nil && n.active.complete }
+
+func (n *Node) controlPlane() bool { return n.configured() && n.active.controlPlane }
+
+// Config is the active config as it was sent, or "". A node that is down reports the last one it ran.
+func (n *Node) Config() string {
+	return read(n.network, func() string { return n.active.String() })
+}
+
+// StagedConfig is the config that was staged for the next boot, or "".
+func (n *Node) StagedConfig() string {
+	return read(n.network, func() string {
+		if !n.staged {
+			return ""
+		}
+
+		return n.saved.String()
+	})
+}
+
+// InMaintenance reports whether the node is up and has no config.
+func (n *Node) InMaintenance() bool {
+	return read(n.network, func() bool { return n.boot != nil && !n.configured() })
+}
+
+// Up reports whether the node's Talos API is listening.
+func (n *Node) Up() bool {
+	return read(n.network, func() bool { return n.boot != nil && n.boot.session != nil })
+}
+
+// Version is the Talos version that the node runs, such as "v1.13.9".
+func (n *Node) Version() string { return read(n.network, func() string { return n.release.tag() }) }
+
+// Schematic is the Image Factory schematic ID that the node runs, or "".
+func (n *Node) Schematic() string {
+	return read(n.network, func() string { return n.release.schematic })
+}
+
+// PowerOff cuts the power: connections break and the node stays down.
+func (n *Node) PowerOff() { n.network.update(func() { n.powerDown(abruptly) }) }
+
+// PowerOn boots a node that is down. Its API answers at once; etcd follows a moment later.
+func (n *Node) PowerOn() {
+	n.network.update(func() {
+		if n.boot == nil {
+			n.powerUp(atOnce)
+		}
+	})
+}
+
+// Wipe erases the config and etcd's data, and boots into maintenance mode.
+// Like a reset that is not graceful, it leaves a stale etcd member behind.
+func (n *Node) Wipe() {
+	n.network.update(func() {
+		n.powerDown(abruptly)
+		n.wipeState()
+		n.wipeEphemeral()
+		n.powerUp(atOnce)
+	})
+}
+
+// SetConfig saves and activates a config without validation or a reboot, as a
+// hand edit or late user data would. Keys and kinds that machinery does not know are kept.
+func (n *Node) SetConfig(text string) error {
+	cfg, err := parseConfig(text, anyUnknown)
+	if err != nil {
+		return fmt.Errorf("parsing the config for %s: %w", n.address, err)
+	}
+
+	n.network.update(func() {
+		n.installed, n.saved, n.staged = true, cfg, false
+
+		if n.boot == nil {
+			return
+		}
+
+		if n.configured() {
+			n.boot.persisted = cfg
+		}
+
+		n.boot.cancelRevert()
+		n.boot.servicesUp = cfg.complete
+		n.activate(cfg)
+	})
+
+	return nil
+}
+
+// Bootstrap does what the Bootstrap call does, uncounted. It returns once the
+// control planes that can join have done so, and Kubernetes answers.
+func (n *Node) Bootstrap() error {
+	nw := n.network
+
+	// A node that is down for a reboot may be so for long, and is not waited for.
+	quiet := func() bool {
+		return nw.steps == countFunc(nw.nodes, func(peer *Node) bool { return peer.cancelReturn != nil })
+	}
+
+	err := nw.settle(func() bool { return quiet() && n.cancelReturn == nil })
+	if err != nil {
+		return err
+	}
+
+	nw.update(func() {
+		if n.boot == nil {
+			err = fmt.Errorf("node %s is down", n.address)
+		} else {
+			err = n.bootstrap(&machine.BootstrapRequest{})
+		}
+	})
+
+	if err != nil {
+		return err
+	}
+
+	if err = nw.settle(quiet); err != nil {
+		return err
+	}
+
+	return read(nw, func() error {
+		if n.boot != nil && n.boot.etcd.failure != nil {
+			return fmt.Errorf("etcd failed on %s: %w", n.address, n.boot.etcd.failure)
+		}
+
+		return nil
+	})
+}
+
+func (n *Node) activate(cfg *machineConfig) {
+	n.active = cfg
+	n.isolated = cfg != nil && n.unreachable != nil && n.unreachable(cfg.text)
+}

@@ -1,0 +1,277 @@
+package talostest
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
+	"github.com/cosi-project/runtime/pkg/state/protobuf/server"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/api/storage"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+)
+
+const (
+	// replyGrace is how long a closing session may take to flush its last replies.
+	replyGrace = 10 * time.Second
+	// reopenDelay is the wait before another try at a port that something else holds.
+	reopenDelay = 250 * time.Millisecond
+	// oldMaxMessageSize is gRPC's default, which Talos kept until 1.5.
+	oldMaxMessageSize = 4 << 20
+)
+
+// session is one life of a node's Talos API: a boot has one for maintenance mode and one for mutual TLS.
+type session struct {
+	node        *Node
+	boot        *boot
+	maintenance bool
+	ctx         context.Context
+	cancel      context.CancelFunc
+	listener    *trackingListener
+	server      *grpc.Server
+
+	mu     sync.Mutex
+	tlsFor certificateInputs
+	tls    *tls.Config
+}
+
+type certificateInputs struct{ active, signer *machineConfig }
+
+type ending bool
+
+const (
+	gracefully ending = true
+	abruptly   ending = false
+)
+
+// signers maps each machine CA to the config of a control plane whose trustd signs with it.
+func (nw *Network) signers() map[authority]*machineConfig {
+	signers := map[authority]*machineConfig{}
+
+	for _, n := range nw.nodes {
+		if n.boot != nil && n.boot.servicesUp && n.controlPlane() && !n.isolated {
+			signers[n.active.machineCA] = n.active
+		}
+	}
+
+	return signers
+}
+
+func (n *Node) reconcileSession(signers map[authority]*machineConfig) {
+	b, maintenance := n.boot, !n.configured()
+
+	switch {
+	case maintenance:
+	case !n.installed && !n.release.since(13):
+		// Older releases start the API only after the install.
+	case n.controlPlane():
+		b.signer = n.active
+	case b.signer == nil || b.signer.machineCA != n.active.machineCA:
+		if signer := signers[n.active.machineCA]; signer != nil {
+			b.signer = signer
+		}
+	}
+
+	if b.session != nil && b.session.maintenance != maintenance {
+		b.session.close(gracefully)
+		b.session = nil
+	}
+
+	if b.session == nil && !b.reopening && (maintenance || b.signer != nil) {
+		n.openSession(maintenance)
+	}
+
+	if b.spareListener != nil {
+		_ = b.spareListener.Close()
+		b.spareListener = nil
+	}
+
+	if !b.announced {
+		b.announced = true
+
+		n.report(EventUp)
+	}
+}
+
+func (n *Node) openSession(maintenance bool) {
+	b, listener := n.boot, n.boot.spareListener
+	b.spareListener = nil
+
+	if listener == nil {
+		var err error
+
+		if listener, err = listenLoopback(n.endpoint); err != nil {
+			n.network.options.logf("talostest: node %s will try to listen again: %v", n.address, err)
+
+			b.reopening = true
+			n.network.after(b.ctx, reopenDelay, func() { b.reopening = false })
+
+			return
+		}
+	}
+
+	s := &session{node: n, boot: b, maintenance: maintenance, listener: &trackingListener{Listener: listener}}
+	s.ctx, s.cancel = context.WithCancel(b.ctx)
+
+	maxMessageSize := constants.GRPCMaxMessageSize
+	if !n.release.since(5) {
+		maxMessageSize = oldMaxMessageSize
+	}
+
+	s.server = grpc.NewServer(
+		grpc.Creds(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: s.handshake})),
+		grpc.MaxRecvMsgSize(maxMessageSize),
+		grpc.UnaryInterceptor(s.routeUnary),
+		grpc.StreamInterceptor(s.routeStream),
+	)
+
+	machine.RegisterMachineServiceServer(s.server, machineService{})
+	machine.RegisterImageServiceServer(s.server, imageService{})
+	machine.RegisterLifecycleServiceServer(s.server, lifecycleService{})
+	storage.RegisterStorageServiceServer(s.server, storageService{})
+	cosiapi.RegisterStateServer(s.server, server.NewState(resourceState{}))
+
+	b.session = s
+
+	n.network.running.Go(func() { _ = s.server.Serve(s.listener) })
+}
+
+// close frees the port at once. A graceful end lets replies that are on their way arrive.
+func (s *session) close(how ending) {
+	nw := s.node.network
+
+	_ = s.listener.Close()
+
+	if how == abruptly {
+		s.listener.dropAll()
+	}
+
+	s.cancel()
+
+	nw.running.Go(func() {
+		ctx, cancel := context.WithTimeout(nw.ctx, replyGrace)
+		defer cancel()
+
+		// Waiting for handlers would tie the network's Close to a hook that blocks.
+		go func() {
+			s.server.GracefulStop()
+			cancel()
+		}()
+
+		<-ctx.Done()
+		s.listener.dropAll()
+	})
+}
+
+func (s *session) handshake(*tls.ClientHelloInfo) (*tls.Config, error) {
+	n := s.node
+
+	var (
+		inputs         certificateInputs
+		names          []string
+		checkUsage     bool
+		maintenanceKey func() *maintenanceCertificate
+	)
+
+	err := n.network.await(s.ctx, func() bool {
+		maintenanceKey, checkUsage = n.maintenanceKey, n.release.since(3)
+
+		if n.configured() {
+			inputs, names = certificateInputs{n.active, s.boot.signer}, n.apiNames()
+		}
+
+		return !n.silent()
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	config := &tls.Config{MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
+
+	if s.maintenance {
+		certificate := maintenanceKey()
+		config.Certificates = []tls.Certificate{certificate.tls}
+
+		return config, certificate.err
+	}
+
+	if inputs.active == nil {
+		return nil, errors.New("the node has lost its config")
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	if s.tlsFor == inputs && time.Until(s.tls.Certificates[0].Leaf.NotAfter) > serverCertificateLifetime/2 {
+		return s.tls, nil
+	}
+
+	certificate, err := leaf{commonName: n.dhcpHostname, names: names, usages: serverUsage, lifetime: serverCertificateLifetime}.
+		issueTLS(inputs.signer.provider.Machine().Security().IssuingCA())
+	if err != nil {
+		return nil, err
+	}
+
+	config.Certificates = []tls.Certificate{certificate}
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, poolOf(inputs.active.machineTrust())
+
+	if checkUsage {
+		config.VerifyConnection = requireClientUsage
+	}
+
+	s.tlsFor, s.tls = inputs, config
+
+	return config, nil
+}
+
+// trackingListener can break the connections that it accepted.
+type trackingListener struct {
+	net.Listener
+
+	open sync.Map // remote address to net.Conn
+}
+
+type trackedConn struct {
+	net.Conn
+
+	listener *trackingListener
+}
+
+func (l *trackingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+
+	l.open.Store(conn.RemoteAddr().String(), conn)
+
+	return trackedConn{Conn: conn, listener: l}, nil
+}
+
+func (c trackedConn) Close() error {
+	c.listener.open.CompareAndDelete(c.RemoteAddr().String(), c.Conn)
+
+	return c.Conn.Close()
+}
+
+func (l *trackingListener) drop(remote net.Addr) {
+	value, _ := l.open.Load(remote.String())
+
+	if conn, ok := value.(net.Conn); ok {
+		_ = conn.Close()
+	}
+}
+
+func (l *trackingListener) dropAll() {
+	for _, value := range l.open.Range {
+		if conn, ok := value.(net.Conn); ok {
+			_ = conn.Close()
+		}
+	}
+}
