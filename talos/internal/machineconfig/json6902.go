@@ -156,6 +156,10 @@ func runOperations(document []byte, operations []operation) (patched []byte, err
 		if o.hasFrom() {
 			item = item.Set(yamltree.NewString(o.from.encode()), "from")
 		}
+		if o.verb == "copy" && len(o.from) > 0 {
+			// The library copies an absent value as null. Moving it onto itself first makes that an error.
+			list.Items = append(list.Items, item.Set(yamltree.NewString("move"), "op").Set(item.Get("from"), "path"))
+		}
 		list.Items = append(list.Items, item)
 	}
 	patch, err := jsonpatch.DecodePatch(yamltree.ToJSON(list))

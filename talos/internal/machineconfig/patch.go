@@ -119,11 +119,11 @@ func readFile(path string) ([]byte, error) {
 	case info.Size() > MaxPatchSize:
 		return nil, errTooLarge
 	}
-	file, err := os.Open(path) //nolint:gosec // Reading the file that the user names is the feature.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fileError(err)
 	}
-	defer file.Close() //nolint:errcheck // It was only read.
+	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, MaxPatchSize+1))
 	if err != nil {
 		return nil, fileError(err)

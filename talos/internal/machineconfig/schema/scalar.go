@@ -179,7 +179,7 @@ func (t *Type) IsEnum() bool {
 func enumNames(value reflect.Value) []string {
 	const enough = 12
 	var names []string
-	for i := range uint8(math.MaxUint8) {
+	for i := range 1 << min(value.Type().Bits(), 16) {
 		value.Set(reflect.ValueOf(i).Convert(value.Type()))
 		if name := encodeScalar(value); name != nil && name.Text != "" && !strings.Contains(name.Text, "(") {
 			if len(names) == enough {

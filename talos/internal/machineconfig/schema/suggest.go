@@ -16,7 +16,7 @@ func Nearest(word string, names []string) (nearest string, slip bool) {
 			nearest, best = name, distance
 		}
 	}
-	return nearest, nearest != "" && best <= max(1, len(word)/3)
+	return nearest, nearest != "" && best <= max(min(2, len(word)/2), len(word)/3)
 }
 
 // advise continues the message about a key that t does not have: with a near name, or the place where the key belongs.

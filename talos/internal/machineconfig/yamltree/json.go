@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -46,6 +47,9 @@ func appendJSON(out []byte, n *Node) []byte {
 	default:
 		if n.Kind != String && json.Valid([]byte(n.Text)) {
 			return append(out, n.Text...)
+		}
+		if value, err := strconv.ParseInt(n.Text, 0, 64); n.Kind == Int && err == nil { // such as 0o644
+			return strconv.AppendInt(out, value, 10)
 		}
 		return appendJSONString(out, n.Text)
 	}
