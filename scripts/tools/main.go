@@ -146,7 +146,7 @@ func (b toolbox) obtain(t tool, scratch string) (string, error) {
 	var condaErr error
 
 	if _, err := exec.LookPath("micromamba"); err == nil {
-		program, err := condaInstall(t, filepath.Join(b.dir, "micromamba"), scratch)
+		program, err := condaInstall(t, scratch)
 		if err == nil {
 			return program, nil
 		}

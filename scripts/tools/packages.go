@@ -16,14 +16,24 @@ func goInstall(t tool, scratch string) (string, error) {
 }
 
 // condaInstall takes the package without its dependencies: each tool is one self-contained Go program.
-func condaInstall(t tool, cache, scratch string) (string, error) {
+func condaInstall(t tool, scratch string) (string, error) {
 	prefix := filepath.Join(scratch, "env")
-	cmd := exec.Command("micromamba", "create", "--quiet", "--yes", "--no-deps",
-		"--root-prefix", cache, "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", t.conda+"="+t.version)
-	cmd.Env = append(os.Environ(), "MAMBA_REGISTER_ENVS=false")
+	micromamba := func(args ...string) *exec.Cmd {
+		return exec.Command("micromamba", append(args, "--quiet", "--yes", "--root-prefix", filepath.Join(scratch, "root"), "--prefix", prefix)...)
+	}
 
-	return installWith(cmd, t, prefix)
+	installed, err := installWith(micromamba("create", "--no-deps", "--override-channels", "--channel", "conda-forge", t.conda+"="+t.version), t, prefix)
+	if err != nil {
+		return "", err
+	}
+
+	program := filepath.Join(scratch, t.name)
+	err = os.Rename(installed, program)
+
+	// This only takes the environment off the user's list: scratch goes anyway.
+	_ = micromamba("env", "remove").Run()
+
+	return program, err
 }
 
 // installWith runs an installer and finds the tool among what it wrote to dir.
