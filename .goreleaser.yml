@@ -43,3 +43,7 @@ changelog:
     - {order: 2, title: Fixes, regexp: "^(fix|revert)"}
     - {order: 3, title: Speed, regexp: "^perf"}
     - {order: 4, title: Dependencies, regexp: "^build"}
+
+snapshot:
+  # The CLIs pass over a prerelease, so make release-check gives its snapshot a plain version.
+  version_template: '{{ envOrDefault "SNAPSHOT_VERSION" (print .Version "-SNAPSHOT-" .ShortCommit) }}'

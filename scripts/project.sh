@@ -4,6 +4,7 @@
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 address=$(sed -n 's/^const Address = "\(.*\)"$/\1/p' "$root/talos/address.go")
+address=${address#registry.terraform.io/} # a published provider is in both CLIs' registries
 plugins=${HOME:-}/.terraform.d/plugins # the mirror that both CLIs read unasked
 
 fail() {
