@@ -20,7 +20,7 @@ var harmlessPaths = sync.OnceValue(func() map[string]bool {
 		machine.network.hostname machine.network.nameservers machine.network.searchDomains
 		machine.network.interfaces[].interface machine.network.interfaces[].addresses machine.network.interfaces[].vip.ip
 		machine.network.interfaces[].routes[].network machine.network.interfaces[].routes[].gateway
-		machine.time.servers machine.kernel.modules[].name machine.nodeLabels.* machine.nodeTaints.*
+		machine.time.servers machine.kernel.modules[].name
 		machine.registries.mirrors.*.endpoints
 		cluster.clusterName cluster.controlPlane.endpoint
 		cluster.network.dnsDomain cluster.network.podSubnets cluster.network.serviceSubnets cluster.network.cni.name
@@ -68,7 +68,7 @@ func harmlessValue(n *yamltree.Node, t *schema.Type, pattern string) string {
 	return strings.Join(texts, ", ")
 }
 
-var harmlessPattern = lazyPattern(`^[\w.:/*!\[\]-]*(@sha256:[0-9a-f]+)?$`)
+var harmlessPattern = lazyPattern(`^[\w.:/*!%\[\]-]*(@sha256:[0-9a-f]+)?$`)
 
 // isHarmlessText takes names, addresses and images, and no URL with a user, a query or a path that may be a token.
 func isHarmlessText(text string) bool {

@@ -92,10 +92,11 @@ func (r *patchRun) applyOperations(e *edit, operations []operation, p Patch) {
 		start = restoreOmitted(start, o.from, o.verb)
 	}
 
-	document := yamltree.ToJSON(start)
+	reached, aside := setAside(start, operations)
+	document := yamltree.ToJSON(reached)
 	patched, err := runOperations(document, operations)
 	if err != nil {
-		r.explainFailure(document, operations, err, p)
+		r.explainFailure(document, operations, err, roleOf(start), p)
 		return
 	}
 	root, err := yamltree.FromJSON(patched, p.source)
@@ -118,8 +119,41 @@ func (r *patchRun) applyOperations(e *edit, operations []operation, p Patch) {
 			r.fail(p, "%s", finding)
 		}
 	}
+	for _, section := range aside {
+		patched := root.Get(section.Key)
+		root = root.Set(patched.WithEntries(slices.Concat(patched.Entries, section.Value.Entries)), section.Key)
+	}
 	main.root = reuse(main.root, root)
 	e.set(main)
+}
+
+// setAside takes the keys that no operation reaches out of machine and cluster, which spares certificates and
+// manifests the way through JSON.
+func setAside(root *yamltree.Node, operations []operation) (reached *yamltree.Node, aside []yamltree.Entry) {
+	const depth = 2
+	touched := map[string]bool{}
+	for _, o := range operations {
+		touched[o.path[:min(depth, len(o.path))].encode()] = true
+		if o.hasFrom() {
+			touched[o.from[:min(depth, len(o.from))].encode()] = true
+		}
+	}
+	for _, name := range []string{"machine", "cluster"} {
+		section := root.Get(name)
+		if !section.Is(yamltree.Map) || touched[""] || touched["/"+name] {
+			continue
+		}
+		var kept, rest []yamltree.Entry
+		for _, e := range section.Entries {
+			if touched[pointer{name, e.Key}.encode()] {
+				kept = append(kept, e)
+			} else {
+				rest = append(rest, e)
+			}
+		}
+		root, aside = root.Set(section.WithEntries(kept), name), append(aside, yamltree.Entry{Key: name, Value: yamltree.NewMap(rest...)})
+	}
+	return root, aside
 }
 
 // conformOperations types each value by its path. It leaves out the operations on keys that Talos does not know.
@@ -171,7 +205,7 @@ func runOperations(document []byte, operations []operation) (patched []byte, err
 }
 
 // explainFailure finds the operation that failed. The library's error does not say, and may quote a value.
-func (r *patchRun) explainFailure(document []byte, operations []operation, err error, p Patch) {
+func (r *patchRun) explainFailure(document []byte, operations []operation, err error, role Role, p Patch) {
 	if _, tooMuch := errors.AsType[*jsonpatch.AccumulatedCopySizeError](err); tooMuch {
 		r.fail(p, "its copy operations add more than 1 MiB, which is the limit")
 		return
@@ -205,12 +239,12 @@ func (r *patchRun) explainFailure(document []byte, operations []operation, err e
 		r.fail(p, "%s: %s", o, conformer.Findings[0])
 	case parent.Is(yamltree.List):
 		r.fail(p, "%s: the list %s has %d items, counted from 0; add to its end with /-", o, needed[:found], parent.Len())
-	case roleOf(root) == Worker && isControlPlaneOnly(missing):
+	case role == Worker && isControlPlaneOnly(missing):
 		r.fail(p, "%s: workers have no %s%s", o, missing, r.roleAdvice())
 	case o.verb == "remove":
-		r.fail(p, "%s: the %s config has no %s; to remove what may be absent, use a merge patch with $patch: delete", o, roleOf(root), missing)
+		r.fail(p, "%s: the %s config has no %s; to remove what may be absent, use a merge patch with $patch: delete", o, role, missing)
 	default:
-		r.fail(p, "%s: the %s config has no %s; add that first, or use a merge patch, which creates it", o, roleOf(root), missing)
+		r.fail(p, "%s: the %s config has no %s; add that first, or use a merge patch, which creates it", o, role, missing)
 	}
 }
 
@@ -221,7 +255,7 @@ func isControlPlaneOnly(p pointer) bool {
 
 // reuse returns next with old's nodes wherever they are equal, so that only changed values count as the patch's.
 func reuse(old, next *yamltree.Node) *yamltree.Node {
-	if old == nil || old.Kind != next.Kind || old.Text != next.Text {
+	if old == nil || old == next || old.Kind != next.Kind || old.Text != next.Text {
 		return next
 	}
 	same := old.Len() == next.Len()

@@ -148,6 +148,7 @@ func TestLimits(t *testing.T) {
 // and that reads back the same.
 func FuzzReadPatch(f *testing.F) {
 	f.Add(cleanPatch)
+	f.Add("[{op: copy, from: /machine/ca, path: /cluster/ca}, {op: test, path: /machine/time, value: null}, {op: move, from: /debug, path: /machine/install/wipe}]")
 	f.Add("\xff\xfed\x00e\x00b\x00u\x00g\x00:\x00 \x00n\x00o\x00")
 	f.Add("machine: {nodeLabels: &a {a: b}, env: {<<: *a, c: !!binary /w==}}")
 	f.Add("{apiVersion: v1, kind: FutureConfig, a: [b, 0x1, {c: off}]}")

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/agext/levenshtein"
 )
@@ -69,4 +70,23 @@ func placesOf(key string) []string {
 }
 
 // IsFieldName reports whether any document has a key of this name.
-func IsFieldName(word string) bool { return len(placesOf(word)) > 0 }
+func IsFieldName(word string) bool { return fieldNames()[word] }
+
+var fieldNames = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	var collect func(*Type)
+	collect = func(t *Type) {
+		if t.Elem != nil {
+			collect(t.Elem)
+		}
+		for _, field := range t.Fields {
+			names[field.Name] = true
+			collect(field.Type)
+		}
+	}
+	collect(Main())
+	for _, kind := range Kinds {
+		collect(ForKind(kind))
+	}
+	return names
+})
