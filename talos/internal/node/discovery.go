@@ -24,7 +24,25 @@ func isIP(host string) bool {
 
 // Addresses gives the IP addresses that the node has now. It works in maintenance mode.
 func (c *Client) Addresses(ctx context.Context) ([]string, error) {
-	spec, err := getSpec[addressList](ctx, c, nodeAddresses, "current")
+	return c.addresses(ctx, "current")
+}
+
+// DefaultAddress gives the IP address by which its cluster knows the node, unless its config picks another.
+func (c *Client) DefaultAddress(ctx context.Context) (string, error) {
+	addresses, err := c.addresses(ctx, "default")
+	if len(addresses) > 0 {
+		return addresses[0], nil
+	}
+
+	if err == nil || Is(err, NotFound) {
+		err = Pending(c.target, "without an address")
+	}
+
+	return "", err
+}
+
+func (c *Client) addresses(ctx context.Context, id string) ([]string, error) {
+	spec, err := getSpec[addressList](ctx, c, nodeAddresses, id)
 
 	for i, prefix := range spec.Addresses {
 		spec.Addresses[i], _, _ = strings.Cut(prefix, "/")

@@ -93,19 +93,33 @@ func (c *Client) RemoveEtcdMember(ctx context.Context, id uint64) error {
 	return err
 }
 
+// EtcdService reads the state of the etcd service. A worker gives a Worker error.
+func (c *Client) EtcdService(ctx context.Context) (Service, error) {
+	service, err := c.Service(ctx, "etcd")
+	if err != nil || service.State != "" {
+		return service, err
+	}
+
+	// A worker refuses this at once, while a control plane that is still booting blocks.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+
+	if _, err = c.EtcdMembers(ctx); Is(err, Worker) {
+		return service, err
+	}
+
+	return service, nil
+}
+
 // HasEtcdData reports whether the node has bootstrapped or joined etcd, whether or not etcd runs now.
 // Early in a boot the data's partition is not mounted and looks empty, so that gives a passing error.
 func (c *Client) HasEtcdData(ctx context.Context) (bool, error) {
-	service, err := c.Service(ctx, "etcd")
+	service, err := c.EtcdService(ctx)
 	if err != nil || service.Running() {
 		return err == nil, err
 	}
 
 	if service.State == "" {
-		if _, err = c.EtcdMemberID(ctx); Is(err, Worker) {
-			return false, err
-		}
-
 		return false, Pending(c.target, "booting: its etcd has not started")
 	}
 

@@ -1,0 +1,147 @@
+package rollout
+
+import (
+	"context"
+	"regexp"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// quorumPaths matches the paths whose change can cut a member off without a reboot:
+// the network, in the main document or in one of its own, and etcd.
+var quorumPaths = regexp.MustCompile(`^(machine\.(network|ca)|cluster\.(etcd|discovery))\b|` +
+	`^\w*(BGP|Bond|Bridge|DHCP|Etcd|Ethernet|Hostname|KubeSpan|Link|Network|Resolver|Rout|StaticHost|Veth|VIP|VLAN|VRF|Wireguard)`)
+
+// step is what must be sent to a node, and what that will do to it.
+type step struct {
+	config       string
+	active, next *machineconfig.Config
+	paths        []string // that change in the active config
+
+	mode    node.ApplyMode
+	trial   bool // try it before sending it in mode
+	reboots bool // by itself in mode ApplyReboot, and otherwise on request
+}
+
+func (s *step) staged() bool { return s.mode == node.ApplyStaged && !s.reboots }
+
+func (s *step) touchesNetworkOrEtcd() bool {
+	return !s.staged() && slices.ContainsFunc(s.paths, quorumPaths.MatchString)
+}
+
+// assess reads the node and gives the step to its config, or nil if it is there. With holdKubelet, an upgrade of the
+// kubelet is left for later. It changes nothing on the node.
+func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
+	configs, err := u.client.Configs(ctx)
+	if err != nil {
+		found, err := u.client.FindUnconfigured(ctx, err, u.Fingerprints)
+		if err != nil {
+			return nil, err
+		}
+
+		return nil, found.Err().WithMend("set insecure = true, so that it gets a first config")
+	}
+
+	s := &step{config: u.change.Config, next: u.wanted}
+
+	if s.active, err = parseActive(u.client, configs.Active); err != nil {
+		return nil, err
+	}
+
+	if u.kubeletOwed = holdKubelet && u.holdsKubelet(s.active); u.kubeletOwed {
+		if s.config, err = u.wanted.WithKubeletImageOf(s.active); err == nil {
+			s.next, err = machineconfig.Parse(s.config)
+		}
+
+		if err != nil {
+			return nil, node.Errorf(u.Target, "%v", err)
+		}
+	}
+
+	if u.has(configs, s.config) {
+		return nil, nil //nolint:nilnil // Nothing to do.
+	}
+
+	s.paths = s.active.ChangedPaths(s.next)
+
+	if err = u.checkStep(ctx, s); err != nil {
+		return nil, err
+	}
+
+	return s, u.chooseMode(ctx, s)
+}
+
+// has reports whether the node holds the config in the way that the mode asks for.
+func (u *update) has(configs node.Configs, config string) bool {
+	mode := u.change.Mode
+
+	switch {
+	case configs.Saved != "":
+		return sameMeaning(configs.Saved, config) && (mode == ModeStaged || sameMeaning(configs.Active, config))
+	case !sameMeaning(configs.Active, config):
+		return false
+	case u.isNew():
+		return true
+	default:
+		// It may hide a trial that is about to end or, on an old Talos, another staged config. Sending is harmless.
+		return mode != ModeTry && (mode != ModeStaged || !configs.SavedUnknown)
+	}
+}
+
+func (u *update) checkStep(ctx context.Context, s *step) error {
+	if _, err := statusIfUp(ctx, u.client); err != nil {
+		return err
+	}
+
+	if s.active.Role() == machineconfig.ControlPlane && s.next.Role() != machineconfig.ControlPlane {
+		// Early in a boot, or from a node that cannot tell, the error is passing.
+		if hasData, err := u.client.HasEtcdData(ctx); err != nil {
+			return err
+		} else if hasData {
+			return verdict{node.Errorf(u.Target, "is a member of etcd, and its new config is not a control plane's").
+				WithMend("remove it with reset_on_destroy = true, then add it again in its new role")}
+		}
+	}
+
+	return u.checkVersions(ctx, s.active, u.wanted)
+}
+
+// chooseMode never leaves the choice to the node, so that none reboots without having passed the gate.
+func (u *update) chooseMode(ctx context.Context, s *step) error {
+	needsReboot, err := u.client.DryRun(ctx, s.config)
+	if err != nil {
+		return err
+	}
+
+	mode := u.change.Mode
+	s.mode = node.ApplyNoReboot
+
+	switch {
+	case mode == ModeStaged:
+		s.mode = node.ApplyStaged
+	case len(s.paths) == 0 && !needsReboot:
+		// Only the saved config is to change.
+	case needsReboot && (mode == ModeNoReboot || mode == ModeTry):
+		return &node.Error{
+			Target: u.Target, Kind: node.NeedsReboot,
+			Problem: "this change needs a reboot, which mode \"" + string(mode) + "\" does not allow",
+			Mend:    `set mode to "auto", "reboot" or "staged"`,
+		}
+	case needsReboot, mode == ModeReboot && !u.rebooted:
+		version, err := u.client.Version(ctx)
+		if err != nil {
+			return err
+		}
+
+		// From 1.14 an apply never reboots. Staging first means that an interrupted rollout still owes the reboot.
+		if s.mode, s.reboots = node.ApplyReboot, true; version.AtLeast(1, 14) {
+			s.mode = node.ApplyStaged
+		}
+	default:
+		s.trial = mode == ModeTry
+	}
+
+	return nil
+}

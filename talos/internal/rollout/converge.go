@@ -1,0 +1,260 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// maxTrial is how long a config stays on trial, as in talosctl.
+const maxTrial = time.Minute
+
+// converge brings a configured node to its config. In the first round of an upgrade it may leave the kubelet owed.
+func (u *update) converge(ctx context.Context, firstRound bool) error {
+	for range maxAttempts {
+		if err := u.attempt(ctx, firstRound); !errors.Is(err, errNotTaken) {
+			return u.cluster.record(u.Target, err)
+		}
+	}
+
+	return u.cluster.record(u.Target, u.errNeverTaken())
+}
+
+func (u *update) attempt(ctx context.Context, firstRound bool) error {
+	var s *step
+
+	err := u.poll(ctx, func(ctx context.Context) (err error) {
+		// A node that has its config is done even after another's failure.
+		if s, err = u.assess(ctx, firstRound); node.Passing(err) && u.cluster.stop(u.Target) != nil {
+			return u.cluster.stop(u.Target)
+		}
+
+		return err
+	})
+	if err == nil && s != nil {
+		err = u.carryOut(ctx, s)
+	}
+
+	if err == nil && !u.kubeletOwed {
+		u.outcome, u.settled = Done, true
+	}
+
+	return err
+}
+
+// watched is what a step is checked against afterwards.
+type watched struct {
+	baseline
+	kubernetes kubernetesBefore
+}
+
+func (u *update) carryOut(ctx context.Context, s *step) error {
+	if err := u.awaitAPIServers(ctx, s); err != nil {
+		return err
+	}
+
+	controlPlane := s.active.Role() == machineconfig.ControlPlane
+
+	var (
+		turn   queue
+		before watched
+	)
+
+	switch {
+	case controlPlane || u.controlPlane():
+		turn = u.cluster.lock
+	case s.reboots:
+		turn = u.cluster.workerSlots
+	}
+
+	if err := u.takeTurn(ctx, turn, u.cluster.failed, func(ctx context.Context) (err error) {
+		if before.kubernetes, err = u.readKubernetes(ctx, s); err != nil {
+			return err
+		}
+
+		before.baseline, err = u.readBaseline(ctx, controlPlane && (s.reboots || s.touchesNetworkOrEtcd()))
+
+		return err
+	}); err != nil {
+		return err
+	}
+
+	defer turn.leave()
+
+	err := u.deliver(ctx, s, before.baseline)
+	if err == nil {
+		err = u.awaitKubernetes(ctx, s, before.kubernetes)
+	}
+
+	if errors.Is(err, errNotTaken) {
+		return err
+	}
+
+	return u.cluster.record(u.Target, err)
+}
+
+func (u *update) deliver(ctx context.Context, s *step, before baseline) error {
+	if s.trial {
+		if err := u.try(ctx, s, before); err != nil {
+			return err
+		}
+	}
+
+	replyLost, err := u.send(func() ([]string, error) { return u.client.Apply(ctx, s.config, s.mode) })
+	if err != nil {
+		return err
+	}
+
+	if s.mode != node.ApplyReboot {
+		if err = u.confirm(ctx, s, replyLost); err != nil {
+			return err
+		}
+	}
+
+	switch {
+	case s.reboots:
+		return u.followReboot(ctx, s, before, replyLost)
+	case s.touchesNetworkOrEtcd() && !s.trial:
+		u.settle(ctx, s)
+
+		return u.awaitRecovery(ctx, before)
+	default:
+		return nil
+	}
+}
+
+// send makes one call that changes the node, and reports whether it is unknown if the node took it.
+func (u *update) send(call func() ([]string, error)) (replyLost bool, err error) {
+	warnings, err := call()
+	if err != nil && !node.Passing(err) {
+		return false, err
+	}
+
+	u.outcome = Uncertain
+	u.relay(warnings)
+
+	return err != nil, nil
+}
+
+// settle gives a change time to do its harm, and has the next call prove that the node can still be dialled.
+func (u *update) settle(ctx context.Context, s *step) {
+	if s.touchesNetworkOrEtcd() {
+		node.Sleep(ctx, min(u.pace.network, u.timeout/4))
+	}
+
+	u.client.Reconnect()
+}
+
+// confirm looks whether the node holds what it was sent.
+func (u *update) confirm(ctx context.Context, s *step, replyLost bool) error {
+	var since time.Time
+
+	return u.poll(ctx, func(ctx context.Context) error {
+		configs, err := u.client.Configs(ctx)
+		if node.Passing(err) {
+			return node.Pending(u.Target, "not answering since it was sent its config: %s", node.Problem(err)).
+				WithMend(`look at its console; with mode = "try", a change that cuts a node off undoes itself`)
+		} else if err != nil {
+			return err
+		}
+
+		// An old Talos does not show what it saved, so there only the reply tells.
+		needsProof := replyLost && (s.mode == node.ApplyStaged || s.trial || len(s.paths) == 0)
+		saved := sameMeaning(configs.Saved, s.config) || configs.Saved == "" && !needsProof
+
+		if saved && (s.mode == node.ApplyStaged || sameMeaning(configs.Active, s.config)) {
+			return nil
+		}
+
+		if since = firstSeen(since); replyLost && time.Since(since) > u.pace.evidence {
+			return errNotTaken
+		}
+
+		return node.Pending(u.Target, "without the config that it was sent").WithMend("check whether something else is changing it")
+	})
+}
+
+func (u *update) followReboot(ctx context.Context, s *step, before baseline, replyLost bool) (err error) {
+	if s.mode != node.ApplyReboot {
+		if replyLost, err = u.send(func() ([]string, error) { return nil, u.client.Reboot(ctx) }); err != nil {
+			return err
+		}
+	}
+
+	if err = u.awaitNewBoot(ctx, before, replyLost); err != nil {
+		return err
+	}
+
+	var active string
+
+	if err = u.poll(ctx, func(ctx context.Context) (err error) {
+		active, err = u.client.ReadActiveConfig(ctx)
+
+		return err
+	}); err != nil {
+		return err
+	}
+
+	if err = u.awaitRecovery(ctx, before); err != nil {
+		return err
+	}
+
+	switch {
+	case sameMeaning(active, s.config):
+		u.rebooted = true
+
+		return nil
+	case replyLost:
+		return errNotTaken
+	default:
+		return node.Errorf(u.Target, "rebooted into another config than it was sent").WithMend("check whether something else is changing it")
+	}
+}
+
+// try puts the config on trial and gives nil if the node stays well with it. Otherwise it waits for the node to go back.
+func (u *update) try(ctx context.Context, s *step, before baseline) error {
+	trial, earlier := min(maxTrial, u.timeout/2), u.outcome
+
+	replyLost, err := u.send(func() ([]string, error) { return u.client.Try(ctx, s.config, trial) })
+	if err != nil {
+		return err
+	}
+
+	start := time.Now()
+	trouble := "slow to answer"
+
+	u.settle(ctx, s)
+
+	return u.poll(ctx, func(ctx context.Context) error {
+		// A node that is cut off leaves calls unanswered, and must not use up the wait for its return.
+		ctx, cancel := context.WithTimeout(ctx, min(answerTimeout, trial/2))
+		defer cancel()
+
+		active, err := u.client.ReadActiveConfig(ctx)
+
+		switch {
+		case err == nil && sameMeaning(active, s.config):
+			if err = u.checkRecovery(ctx, before); err == nil {
+				return nil
+			}
+		case err == nil && replyLost && time.Since(start) < trial:
+			if time.Since(start) > u.pace.evidence {
+				return errNotTaken
+			}
+
+			return node.Pending(u.Target, "without the config that it was sent")
+		case err == nil:
+			u.outcome = earlier
+
+			return node.Errorf(u.Target, "failed the trial of its new config (%s), and has gone back to its old one", trouble).WithMend("check the change")
+		}
+
+		// Even a refused certificate ends with the trial.
+		trouble = node.Problem(err)
+
+		return node.Pending(u.Target, "failing the trial of its new config (%s)", trouble).WithMend("it should go back to its old one by itself")
+	})
+}

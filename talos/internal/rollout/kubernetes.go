@@ -1,0 +1,251 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blang/semver/v4"
+
+	"terraform-provider-talos/talos/internal/kube"
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// kubernetesBefore is how the parts of Kubernetes were that a step restarts.
+type kubernetesBefore struct {
+	upgradesAPIServer bool // on a bootstrapped node
+	pod               node.APIServerPod
+	kubelet           node.Service
+}
+
+func (s *step) touches(prefix string) bool {
+	return !s.staged() && slices.ContainsFunc(s.paths, func(path string) bool { return strings.HasPrefix(path, prefix) })
+}
+
+// readKubernetes notes what awaitKubernetes needs. It gives a passing error while another API server is on its way
+// to the new version, as it may be after an interrupted upgrade.
+func (u *update) readKubernetes(ctx context.Context, s *step) (before kubernetesBefore, err error) {
+	if s.touches("machine.kubelet.image") && !s.reboots {
+		if before.kubelet, err = u.client.Service(ctx, "kubelet"); err != nil {
+			return before, err
+		}
+	}
+
+	if !s.touches("cluster.apiServer") || s.active.Role() != machineconfig.ControlPlane || !u.controlPlane() {
+		return before, nil
+	}
+
+	if before.pod, err = u.client.APIServerPod(ctx); err != nil && !node.Is(err, node.Unsupported) {
+		return before, err
+	}
+
+	version := versionsOf(s.next).apiServer
+	if !moves(versionsOf(s.active).apiServer, version) {
+		return before, nil
+	}
+
+	// One that is down already takes nothing away.
+	if before.upgradesAPIServer, err = u.client.HasEtcdData(ctx); err != nil || !before.pod.Ready {
+		return before, err
+	}
+
+	servers, err := u.apiServers(ctx, true)
+
+	for _, server := range servers {
+		if server.err == nil && server.configured.EQ(version) && !server.settled() {
+			return before, node.Pending(u.Target, "held back until the other API servers are up: %s", server.trouble()).WithMend("mend that node first")
+		}
+	}
+
+	return before, err
+}
+
+// awaitKubernetes waits for the API server and the kubelet that a step has restarted.
+func (u *update) awaitKubernetes(ctx context.Context, s *step, before kubernetesBefore) error {
+	from, to := versionsOf(s.active), versionsOf(s.next)
+	u.upgraded = u.upgraded || !s.staged() && (moves(from.apiServer, to.apiServer) || u.whole && moves(from.kubelet, to.kubelet))
+	u.stagedUpgrade = s.staged() && moves(from.apiServer, to.apiServer)
+
+	if before.upgradesAPIServer || before.pod.Ready {
+		if err := u.awaitAPIServer(ctx, to.apiServer, before.pod); err != nil {
+			return err
+		}
+	}
+
+	if !before.kubelet.Healthy {
+		return nil
+	}
+
+	start := time.Now()
+
+	return u.poll(ctx, func(ctx context.Context) error {
+		kubelet, err := u.client.Service(ctx, "kubelet")
+
+		switch {
+		case err != nil:
+			return err
+		case !kubelet.Running() || !kubelet.Healthy:
+			before.kubelet.HealthSince = time.Time{}
+
+			return node.Pending(u.Target, "without its new kubelet, which is %s (%s)", kubelet, kubelet.LastEvent)
+		case kubelet.HealthSince.Equal(before.kubelet.HealthSince) && time.Since(start) < min(u.pace.evidence, u.timeout/2):
+			return node.Pending(u.Target, "running its old kubelet")
+		default:
+			return nil
+		}
+	})
+}
+
+// awaitAPIServer waits for a ready pod of the version. The old pod stays in the status for a while,
+// so the new one must also be another container, unless none shows up: not every change restarts it.
+func (u *update) awaitAPIServer(ctx context.Context, version semver.Version, old node.APIServerPod) error {
+	start := time.Now()
+
+	return u.poll(ctx, func(ctx context.Context) error {
+		pod, err := u.client.APIServerPod(ctx)
+		if node.Is(err, node.Unsupported) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+
+		const mend = "read its log with talosctl logs --kubernetes, or take the change back"
+
+		switch running := parseVersion(pod.Tag); {
+		case moves(running, version):
+			return node.Pending(u.Target, "running API server %s, not %s", running, version).WithMend(mend)
+		case !pod.Ready:
+			return node.Pending(u.Target, "without a ready API server").WithMend(mend)
+		case pod.ContainerID != "" && pod.ContainerID == old.ContainerID && time.Since(start) < min(u.pace.podStatus, u.timeout/2):
+			return node.Pending(u.Target, "running its old API server")
+		default:
+			return nil
+		}
+	})
+}
+
+// finishUpgrade syncs Talos's manifests if an upgrade has brought every API server to its version.
+// Nodes only create the objects that are missing, so kube-proxy and CoreDNS would otherwise stay old.
+func (c *Coordinator) finishUpgrade(ctx context.Context, request Request, updates []*update) ([]string, error) {
+	entry := request.SyncManifests
+
+	if i := slices.IndexFunc(updates, func(u *update) bool { return u.controlPlane() && u.upgraded }); entry == nil && i >= 0 {
+		entry = &updates[i].Member
+	}
+
+	// A cluster that gets its first configs has nothing to bring up to date.
+	if entry == nil || slices.ContainsFunc(updates, func(u *update) bool { return u.Target == entry.Target && (u.installed || u.outcome == Assumed) }) {
+		return nil, nil
+	}
+
+	j, err := c.newJob(*entry, request.Timeout)
+	if err != nil {
+		return nil, err
+	}
+
+	defer j.client.Close()
+
+	// An old Talos does not show what is staged.
+	if slices.ContainsFunc(updates, func(u *update) bool { return u.controlPlane() && u.stagedUpgrade }) {
+		j.warnf("the new Kubernetes version is only staged, so kube-proxy and CoreDNS stay as they are; after the reboots, run talosctl upgrade-k8s with the same version")
+
+		return j.warnings, nil
+	}
+
+	var due bool
+
+	err = j.pollUnlessStopped(ctx, func(ctx context.Context) (err error) {
+		due, err = j.upgradeIsComplete(ctx)
+
+		return err
+	})
+	if errors.As(err, new(stopped)) || err == nil && !due {
+		return nil, nil // The control plane that is last to be upgraded will do it.
+	} else if err != nil {
+		return nil, err
+	}
+
+	if err = j.enter(ctx, j.cluster.manifests, nil); err != nil {
+		return nil, err
+	}
+
+	defer j.cluster.manifests.leave()
+
+	return nil, j.within(ctx, syncManifests)
+}
+
+// upgradeIsComplete reports whether the cluster is bootstrapped and all its API servers run one version.
+// It gives a passing error while that is only a matter of time.
+func (j *job) upgradeIsComplete(ctx context.Context) (bool, error) {
+	configs, err := j.client.Configs(ctx)
+	if err != nil {
+		return false, err
+	}
+
+	next := configs.Saved
+	if next == "" {
+		next = configs.Active
+	}
+
+	config, err := parseActive(j.client, next)
+	if err != nil {
+		return false, err
+	}
+
+	servers, err := j.apiServers(ctx, true)
+
+	for _, server := range servers {
+		switch {
+		case moves(server.configured, versionsOf(config).apiServer):
+			return false, nil
+		case !server.settled():
+			err = node.Pending(j.Target, "waiting for the API servers before kube-proxy and CoreDNS are upgraded: %s", server.trouble())
+		}
+	}
+
+	return len(servers) > 0, err
+}
+
+func syncManifests(ctx context.Context, c *node.Client) error {
+	var objects []json.RawMessage
+
+	if err := node.Poll(ctx, func(ctx context.Context) (err error) {
+		objects, err = c.Manifests(ctx)
+
+		return err
+	}); err != nil {
+		return err
+	}
+
+	kubernetes, err := dialKubernetes(ctx, c)
+	if err != nil {
+		return err
+	}
+
+	defer kubernetes.Close()
+
+	if err = kubernetes.SyncManifests(ctx, objects); err != nil {
+		return node.Errorf(c.Target(), "Kubernetes is upgraded, but kube-proxy and CoreDNS may not be: %v", err).
+			WithMend("make sure that cluster_endpoint can be reached from here, and apply again")
+	}
+
+	return nil
+}
+
+func dialKubernetes(ctx context.Context, c *node.Client) (*kube.Client, error) {
+	config, err := c.Kubeconfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	kubernetes, err := kube.New(config.Host, config.ClusterCA, config.ClientCertificate, config.ClientKey)
+	if err != nil {
+		return nil, node.Errorf(c.Target(), "its kubeconfig is unusable: %v", err)
+	}
+
+	return kubernetes, nil
+}

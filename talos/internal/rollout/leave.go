@@ -1,0 +1,244 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// errReconfigured says that a node was wiped, and then took a config from its platform.
+var errReconfigured = errors.New("the node booted from its user data")
+
+// departure is how a node leaves.
+type departure struct {
+	options node.ResetOptions
+	before  baseline
+	// memberID and witnesses are set when it leaves members behind.
+	memberID  uint64
+	witnesses []Member
+	evict     bool // it cannot leave by itself
+	last      bool
+}
+
+func (r *removal) remove(ctx context.Context) error {
+	var turn queue
+	if r.controlPlane() {
+		turn = r.cluster.lock
+	}
+
+	powerOff, rejoins := false, false
+
+	for range maxAttempts {
+		var d departure
+
+		if err := r.takeTurn(ctx, turn, r.cluster.failed, func(ctx context.Context) (err error) {
+			d, err = r.planDeparture(ctx)
+
+			return err
+		}); err != nil {
+			return err
+		}
+
+		// A node that is about to join again leaves if it has by then.
+		d.options.PowerOff, d.options.Graceful = powerOff, d.options.Graceful || rejoins && !d.evict && !d.last
+		err := r.depart(ctx, d)
+
+		switch {
+		case errors.Is(err, errReconfigured):
+			r.warnf("booted from its user data after the wipe, so it was reset again and powered off")
+
+			powerOff, rejoins = true, d.memberID != 0
+		case !errors.Is(err, errNotTaken):
+			defer turn.leave()
+
+			return r.cluster.record(r.Target, err)
+		}
+
+		turn.leave()
+	}
+
+	return r.cluster.record(r.Target, r.errNeverTaken())
+}
+
+// planDeparture gives a passing error while the members that stay could not hold quorum.
+func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
+	if active, err := r.reach(ctx); err != nil || active == nil {
+		return d, err
+	}
+
+	if d.before, err = r.readBaseline(ctx, false); err != nil {
+		return d, err
+	}
+
+	d.options.SystemDisk = r.wipe == WipeSystemDisk
+
+	if !r.controlPlane() {
+		// Without Kubernetes, a drain only waits out its own timeout.
+		d.options.Graceful = d.before.status.Running() && !slices.Contains(d.before.status.Unmet, "nodeReady")
+
+		return d, nil
+	}
+
+	view, err := viewEtcd(ctx, r.client)
+
+	switch others := view.others(); {
+	case err != nil || view.standing == outside:
+		return d, err
+	case view.members == nil:
+		d.last = true
+
+		return d, r.requireNoneStranded(ctx)
+	case len(others) == 0:
+		// etcd refuses to remove its last member, and a graceful reset would then reboot the node unwiped.
+		d.last = true
+
+		return d, nil
+	default:
+		d.memberID, d.evict, d.options.Graceful = view.members[view.self].ID, view.standing == broken, view.standing == voting
+		d.witnesses, err = r.requireQuorum(ctx, view, len(others))
+
+		return d, err
+	}
+}
+
+// requireNoneStranded lets a member of an etcd without quorum go only if no member stays: it cannot leave,
+// so those would never have a quorum again.
+func (r *removal) requireNoneStranded(ctx context.Context) error {
+	peers, err := r.client.Peers(ctx)
+	if err != nil {
+		return err
+	}
+
+	held := node.Pending(r.Target, "unable to leave etcd, which has no quorum").WithMend("bring the other control planes back first")
+	if len(peers) == 0 {
+		return held
+	}
+
+	staying := filter(peers, func(peer node.Peer) bool {
+		return peer.ControlPlane && !slices.ContainsFunc(r.along, func(other *removal) bool {
+			return slices.ContainsFunc(peer.Addresses, func(address node.Address) bool { return slices.Contains(other.addresses, address.Host) })
+		})
+	})
+
+	if hasData, errs := r.askForData(ctx, staying); slices.Contains(hasData, true) || errors.Join(errs...) != nil {
+		return held
+	}
+
+	return nil
+}
+
+func (r *removal) depart(ctx context.Context, d departure) error {
+	if r.outcome == Done {
+		return nil
+	}
+
+	if d.evict {
+		r.outcome = Uncertain
+
+		err := r.poll(ctx, func(ctx context.Context) error {
+			_, err := visit(ctx, d.witnesses[0], func(ctx context.Context, c *node.Client) (struct{}, error) {
+				return struct{}{}, c.RemoveEtcdMember(ctx, d.memberID)
+			})
+
+			return err
+		})
+
+		// Talos 1.2 cannot remove a member by its ID.
+		if d.options.Graceful = node.Is(err, node.Unsupported); err != nil && !d.options.Graceful {
+			return err
+		}
+	}
+
+	err := r.client.Reset(ctx, d.options)
+	if err != nil && !node.Passing(err) {
+		return err
+	}
+
+	r.outcome = Uncertain
+
+	if err = r.awaitWipe(ctx, d, err != nil); err != nil {
+		return err
+	}
+
+	if r.outcome = Done; d.last {
+		r.cluster.founder = nil
+	}
+
+	return nil
+}
+
+// awaitWipe waits for maintenance mode. A reset is acknowledged first, and if it then fails the node just reboots.
+func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) error {
+	unmoved := r.watchUnmoved(replyLost)
+
+	var silentSince time.Time
+
+	return r.poll(ctx, func(ctx context.Context) error {
+		id, err := r.client.BootID(ctx)
+		if err == nil {
+			if silentSince = (time.Time{}); id == d.before.bootID {
+				return unmoved(ctx)
+			}
+
+			return r.explainReturn(ctx)
+		}
+
+		found, err := r.client.FindUnconfigured(ctx, err, r.Fingerprints)
+
+		switch {
+		case found != nil, node.Is(err, node.Untrusted):
+			return nil
+		case !node.Is(err, node.Unreachable):
+			return err
+		case !d.options.SystemDisk && !d.options.PowerOff:
+			return node.Pending(r.Target, "not back in maintenance mode: %s", node.Problem(err)).WithMend("look at its console")
+		}
+
+		// Without Talos on its disk it returns only if it boots from the network or an ISO.
+		if silentSince = firstSeen(silentSince); time.Since(silentSince) < min(r.pace.silence, r.timeout/2) {
+			return node.Pending(r.Target, "resetting")
+		}
+
+		if d.stillListed(ctx) {
+			return node.Pending(r.Target, "a member of etcd, although it was reset").WithMend("remove it with talosctl etcd remove-member")
+		}
+
+		if !d.options.PowerOff {
+			r.warnf("went silent after its system disk was wiped; it needs to boot Talos from the network or an ISO")
+		}
+
+		return nil
+	})
+}
+
+// explainReturn tells a failed reset from a wiped node that took a config from its platform. That one would join
+// etcd again, and leave a dead member behind when its machine is destroyed.
+func (r *removal) explainReturn(ctx context.Context) error {
+	identity, err := r.client.Identity(ctx)
+
+	switch {
+	case r.identity != "" && node.Is(err, node.NotFound), node.Passing(err):
+		return node.Pending(r.Target, "booting with a config after its reset")
+	case r.identity != "" && err == nil && identity != r.identity:
+		r.identity = identity
+
+		return errReconfigured
+	default:
+		return node.Errorf(r.Target, "rebooted without being wiped, so the reset failed").WithMend("look at its console")
+	}
+}
+
+// stillListed asks the members that stay. The node was perhaps the only way to them, so silence is not a yes.
+func (d departure) stillListed(ctx context.Context) bool {
+	var ways []Member
+	for _, witness := range d.witnesses {
+		ways = append(ways, witness, witness.direct())
+	}
+
+	members, _ := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) ([]node.EtcdMember, error) { return c.EtcdMembers(ctx) })
+
+	return slices.ContainsFunc(members, func(member node.EtcdMember) bool { return member.ID == d.memberID })
+}

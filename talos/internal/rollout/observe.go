@@ -1,0 +1,88 @@
+package rollout
+
+import (
+	"context"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// Observation is what a refresh sees of one node.
+type Observation struct {
+	Maintenance    bool
+	Active, Staged string // "" if none
+	StagedUnknown  bool   // Talos before 1.10 does not show a staged config
+	Err            error  // it did not answer, or refused
+}
+
+// Observe reads the members' configs in parallel, giving each five seconds. Fingerprints only help to find a node:
+// one that is back in maintenance mode has a new certificate.
+func Observe(ctx context.Context, members []Member) []Observation {
+	observations := make([]Observation, len(members))
+
+	inParallel(members, func(i int, member Member) {
+		var err error
+
+		observations[i], err = visit(ctx, member, func(ctx context.Context, c *node.Client) (Observation, error) {
+			return observe(ctx, c, member.Fingerprints)
+		})
+		observations[i].Err = err
+	})
+
+	return observations
+}
+
+func observe(ctx context.Context, c *node.Client, fingerprints []string) (Observation, error) {
+	configs, err := c.Configs(ctx)
+
+	// A refused certificate can show as a broken connection, so one more try often says more.
+	if node.Passing(err) && node.Ended(ctx) == nil {
+		configs, err = c.Configs(ctx)
+	}
+
+	if err != nil {
+		found, err := c.FindUnconfigured(ctx, err, fingerprints)
+
+		return Observation{Maintenance: found != nil}, err
+	}
+
+	seen := Observation{Active: configs.Active, StagedUnknown: configs.SavedUnknown}
+	if configs.Saved != "" && !sameMeaning(configs.Saved, configs.Active) {
+		seen.Staged = configs.Saved
+	}
+
+	return seen, nil
+}
+
+func sameMeaning(a, b string) bool {
+	if a == b {
+		return true
+	}
+
+	first, err := machineconfig.Parse(a)
+	if err != nil {
+		return false
+	}
+
+	second, err := machineconfig.Parse(b)
+
+	return err == nil && first.Fingerprint() == second.Fingerprint()
+}
+
+func readActive(ctx context.Context, c *node.Client) (*machineconfig.Config, error) {
+	text, err := c.ReadActiveConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	return parseActive(c, text)
+}
+
+func parseActive(c *node.Client, text string) (*machineconfig.Config, error) {
+	config, err := machineconfig.Parse(text)
+	if err != nil {
+		return nil, node.Errorf(c.Target(), "cannot read what it runs: %v", err)
+	}
+
+	return config, nil
+}
