@@ -1,0 +1,90 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/hashicorp/go-cty/cty"
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+)
+
+// runPlan takes the place of the SDK's diff and CustomizeDiff, which cannot warn, refuse null list
+// elements, and blank a list that holds an unknown. Terraform plans again at apply, so a plan step
+// must not depend on the time or on chance.
+func (r resourceType) runPlan(ctx context.Context, c *call) error {
+	c.defaultTimeout = r.defaultTimeout
+	c.next = make(object, len(c.config))
+
+	for name := range c.config {
+		c.next[name] = r.proposed(c, name)
+
+		if attribute := r.attributes[name]; attribute != nil && attribute.ForceNew && !c.creating() && c.changed(name) {
+			c.replacedBy = append(c.replacedBy, name)
+		}
+	}
+
+	var errs []error
+
+	for _, operation := range r.timeouts {
+		_, err := objectOf(c.config[schema.TimeoutsConfigKey]).duration(operation, r.defaultTimeout)
+		errs = append(errs, blame(schema.TimeoutsConfigKey+"."+operation, err))
+	}
+
+	if r.plan != nil {
+		errs = append(errs, r.plan(ctx, c))
+	}
+
+	c.next = preferSpelling(c.next, c.prior)
+
+	return errors.Join(errs...)
+}
+
+// proposed is an attribute's value before the plan step has its say.
+func (r resourceType) proposed(c *call, name string) cty.Value {
+	configured := c.config[name]
+
+	attribute := r.attributes[name]
+	if attribute == nil {
+		attribute = &schema.Schema{Computed: name == "id"}
+	}
+
+	switch {
+	case attribute.WriteOnly:
+		return cty.NullVal(configured.Type())
+	case !configured.IsNull():
+		return configured
+	case attribute.Default != nil:
+		return defaultOf(attribute)
+	case attribute.Computed && c.creating():
+		return cty.UnknownVal(configured.Type())
+	case attribute.Computed:
+		return c.prior[name]
+	default:
+		return configured
+	}
+}
+
+func defaultOf(attribute *schema.Schema) cty.Value {
+	if flag, ok := attribute.Default.(bool); ok {
+		return cty.BoolVal(flag)
+	}
+
+	value, _ := attribute.Default.(string)
+
+	return cty.StringVal(value)
+}
+
+// preferSpelling takes each attribute from reference where both mean the same, so that null
+// against empty is never a diff.
+func preferSpelling(result, reference object) object {
+	result = maps.Clone(result)
+
+	for name, value := range reference {
+		if equivalent(result[name], value) {
+			result[name] = value
+		}
+	}
+
+	return result
+}
