@@ -1,0 +1,131 @@
+package acctest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov5/tf5server"
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos"
+)
+
+const (
+	version         = "0.4.0"
+	pidFileVariable = "ACCTEST_PROVIDER_PID_FILE"
+)
+
+// addresses are the names that the provider is served under. It stands in for the official one,
+// which a CLI wants installed while state names it, and never asks about a moved resource.
+var addresses = []string{
+	talos.Address,
+	"registry.terraform.io/tensor5/talos", "registry.opentofu.org/tensor5/talos",
+	"registry.terraform.io/siderolabs/talos", "registry.opentofu.org/siderolabs/talos",
+}
+
+// Main is a test package's TestMain. When a CLI starts the test binary, it is the provider, so the
+// race detector covers that too.
+func Main(m *testing.M) {
+	if os.Getenv("TF_PLUGIN_MAGIC_COOKIE") != "" {
+		if path := os.Getenv(pidFileVariable); path != "" {
+			must(os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600))
+		}
+
+		must(talos.Serve(version))
+
+		return
+	}
+
+	// A dead proxy on loopback catches whatever a faulty test or provider would dial elsewhere.
+	for name, value := range map[string]string{
+		"HTTPS_PROXY": "http://127.0.0.1:1", "HTTP_PROXY": "http://127.0.0.1:1", "NO_PROXY": "", "no_proxy": "",
+		"TALOSCONFIG": "", "TF_LOG_SDK": "off",
+	} {
+		must(os.Setenv(name, value))
+	}
+
+	log.SetOutput(io.Discard)
+	m.Run()
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// ProviderScript writes a small program that is the provider. The CLIs hash what they install,
+// which would take long for the test binary itself.
+func ProviderScript(t testing.TB, path string) {
+	t.Helper()
+
+	binary, err := os.Executable()
+	require.NoError(t, err)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+
+	// A process forked while the file is open for writing would make it busy, so a child writes it.
+	script := "#!/bin/sh\nexec '" + strings.ReplaceAll(binary, "'", `'\''`) + "'\n"
+	Exec(t, "sh", "-c", `printf %s "$1" > "$2" && chmod +x "$2"`, "sh", script, path)
+}
+
+func (s *Stack) installProvider() {
+	mirror := filepath.Join(s.home, "mirror")
+
+	for _, address := range addresses {
+		ProviderScript(s.t, filepath.Join(mirror, address, version, runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-talos_v"+version))
+	}
+
+	config := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %s\n  }\n}\n", Quote(mirror))
+	require.NoError(s.t, os.WriteFile(filepath.Join(s.home, "cli.tfrc"), []byte(config), 0o600))
+}
+
+// serveInProcess gives the value of TF_REATTACH_PROVIDERS, and the way to stop that provider.
+func serveInProcess(t testing.TB) (string, func()) {
+	t.Helper()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	started, failed := make(chan *plugin.ReattachConfig, 1), make(chan error, 1)
+
+	go func() {
+		failed <- talos.Serve(version, tf5server.WithDebug(ctx, started, make(chan struct{})),
+			tf5server.WithGoPluginLogger(hclog.NewNullLogger()), tf5server.WithoutLogStderrOverride())
+	}()
+
+	var config *plugin.ReattachConfig
+
+	select {
+	case config = <-started:
+	case err := <-failed:
+		require.FailNow(t, "the provider did not start", "%v", err)
+	}
+
+	type address struct{ Network, String string }
+
+	type attachment struct {
+		Protocol             plugin.Protocol
+		ProtocolVersion, Pid int
+		Test                 bool
+		Addr                 address
+	}
+
+	attachments := map[string]attachment{}
+	for _, name := range addresses {
+		attachments[name] = attachment{config.Protocol, config.ProtocolVersion, config.Pid, true, address{config.Addr.Network(), config.Addr.String()}}
+	}
+
+	encoded, err := json.Marshal(attachments)
+	require.NoError(t, err)
+
+	return string(encoded), cancel
+}
