@@ -79,7 +79,10 @@ func (r *patchRun) lintValue(n *yamltree.Node, t *schema.Type, path schema.Path)
 	if t.Go == reflect.TypeFor[v1alpha1.FileMode]() && looksOctal(n.Text) {
 		r.warnAt(n, `%s is a decimal number that reads like an octal mode; in YAML write 0o before it, and in HCL use parseint("…", 8)`, path)
 	}
-	if strings.HasSuffix(string(path), ".image") && isKubernetesImage(path) && hasTwoPartTag(n.Text) {
+	if t.Go == reflect.TypeFor[v1alpha1.MachineFile]() && !slices.Contains([]string{"create", "append", "overwrite"}, n.TextAt("op")) {
+		r.warnAt(n, "%s must be create, append or overwrite, or the node fails as it boots", path.Key("op"))
+	}
+	if isKubernetesImage(path) && hasTwoPartTag(n.Text) {
 		r.warnAt(n, "%s has a two-part version, and no Kubernetes image has such a tag; add the patch level", path)
 	}
 	for _, e := range n.Entries {

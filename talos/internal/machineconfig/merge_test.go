@@ -58,6 +58,10 @@ func TestPatchesThatTalosctlGetsWrong(t *testing.T) {
 			[]string{"cluster: {apiServer: {extraArgs: {a: [x, y], b: x}}}", "cluster: {apiServer: {extraArgs: {a: [z], b: '', c: [1, 2]}}}"},
 			values{"/cluster/apiServer/extraArgs": "{a: [z], b: '', c: ['1', '2']}"},
 		},
+		"null replaces no flag or label": {
+			[]string{"machine: {kubelet: {extraArgs: {a: x}}, nodeLabels: {a: x}}", "machine: {kubelet: {extraArgs: {a: null}}, nodeLabels: {a: null, b: null}}", "{op: add, path: /debug, value: true}"},
+			values{"/machine/kubelet/extraArgs": "{a: x}", "/machine/nodeLabels/a": "x", "/machine/nodeLabels/b": "''"},
+		},
 		"free-form data may change type": {
 			[]string{"machine: {kubelet: {extraConfig: {a: 1, b: {c: d}, e: f}}}", "machine: {kubelet: {extraConfig: {a: x, b: [y], e: null}}}"},
 			values{"/machine/kubelet/extraConfig": "{a: x, b: [y], e: f}"},

@@ -78,9 +78,12 @@ func (c *Conformer) Conform(n *yamltree.Node, t *Type, path Path) *yamltree.Node
 		}
 	}
 	message := "must be " + t.expectation()
-	if yamltree.HasPlaceholder(n.Text) {
+	switch {
+	case yamltree.HasPlaceholder(n.Text):
 		message += ", but holds " + yamltree.PlaceholderAdvice
-	} else if t.Shape == Text && n.Kind != yamltree.String {
+	case strings.Contains(n.Text, "\u00a0"):
+		message += ", but holds a no-break space; use plain spaces"
+	case t.Shape == Text:
 		message += "; quote it, or wrap it in yamlencode() or jsonencode()"
 	}
 	c.report(n, path, message)
@@ -126,7 +129,7 @@ func (c *Conformer) conformMap(n *yamltree.Node, t *Type, path Path) *yamltree.N
 		case e.Value.Kind != yamltree.Null || child.Shape == Any:
 			e.Value = c.Conform(e.Value, child, path.Key(e.Key))
 		case t.Shape == Map && (child.Shape == Text || child.Shape == Flag):
-			e.Value = e.Value.WithText(yamltree.String, "") // a label without a value
+			// A label without a value. It stays null, so that it replaces nothing, until Tidy makes it "".
 		default:
 			continue
 		}

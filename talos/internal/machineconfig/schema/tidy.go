@@ -36,9 +36,14 @@ func Tidy(n *yamltree.Node, t *Type) *yamltree.Node {
 	}
 	known := len(entries)
 	for _, e := range n.Entries {
-		if t.byName[e.Key] == nil {
-			entries = append(entries, yamltree.Entry{Key: e.Key, Value: Tidy(e.Value, t.Describe(e.Key))})
+		if t.byName[e.Key] != nil {
+			continue
 		}
+		child := t.Describe(e.Key)
+		if e.Value.Kind == yamltree.Null && (child.Shape == Text || child.Shape == Flag) {
+			e.Value = e.Value.WithText(yamltree.String, "")
+		}
+		entries = append(entries, yamltree.Entry{Key: e.Key, Value: Tidy(e.Value, child)})
 	}
 	slices.SortFunc(entries[known:], func(a, b yamltree.Entry) int { return strings.Compare(a.Key, b.Key) })
 	return n.WithEntries(entries)

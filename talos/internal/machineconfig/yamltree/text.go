@@ -88,25 +88,29 @@ func syntaxError(err error, text string) error {
 	if _, scanErr := fmt.Sscanf(message, "line %d:", &reported); scanErr != nil {
 		reported = 0
 	}
-	number, cause := 0, ""
+	number := 0
 	for line := range strings.Lines(text) {
 		// The parser reports the line where the enclosing block starts, so the cause is there or later.
-		if number++; number < reported {
-			continue
-		}
-		content := strings.TrimLeft(line, " \t")
-		if strings.Contains(line[:len(line)-len(content)], "\t") {
-			cause = fmt.Sprintf("; line %d is indented with a tab, and YAML allows only spaces", number)
-			break
-		}
-		if strings.HasPrefix(content, "\u00a0") {
-			cause = fmt.Sprintf("; line %d is indented with a no-break space, and YAML allows only plain spaces", number)
-			break
-		}
-		if HasPlaceholder(line) {
-			cause = fmt.Sprintf("; line %d holds %s", number, PlaceholderAdvice)
-			break
+		if number++; number >= reported && likelyCause(line) != "" {
+			return fmt.Errorf("is not valid YAML: %s; line %d %s", message, number, likelyCause(line))
 		}
 	}
-	return fmt.Errorf("is not valid YAML: %s%s", message, cause)
+	return fmt.Errorf("is not valid YAML: %s", message)
+}
+
+func likelyCause(line string) string {
+	content := strings.TrimLeft(line, " \t")
+	switch {
+	case strings.Contains(line[:len(line)-len(content)], "\t"):
+		return "is indented with a tab, and YAML allows only spaces"
+	case strings.HasPrefix(content, "\u00a0"), strings.Contains(content, ":\u00a0"):
+		return "holds a no-break space, and YAML allows only plain spaces"
+	case strings.HasPrefix(line, "```"):
+		return "is a Markdown fence; remove it"
+	case strings.HasPrefix(content, "//"):
+		return "is a // comment; start comments with #"
+	case HasPlaceholder(line):
+		return "holds " + PlaceholderAdvice
+	}
+	return ""
 }
