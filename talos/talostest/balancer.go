@@ -4,36 +4,80 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 )
 
-// balancer is the network's Kubernetes endpoint.
-type balancer struct {
-	listener net.Listener
-}
-
-func (nw *Network) openBalancer() error {
-	listener, err := listenLoopback(cmp.Or(nw.options.kubernetesListen, "127.0.0.1:0"))
-	if err != nil {
+func (nw *Network) openBalancer() (err error) {
+	if nw.balancer, err = listenLoopback(cmp.Or(nw.options.kubernetesListen, "127.0.0.1:0")); err != nil {
 		return fmt.Errorf("opening the Kubernetes endpoint: %w", err)
 	}
 
-	nw.balancer = &balancer{listener: listener}
+	nw.running.Go(func() {
+		for {
+			conn, err := nw.balancer.Accept()
+			if err != nil {
+				return
+			}
+
+			nw.running.Go(func() { nw.balance(conn) })
+		}
+	})
 
 	return nil
 }
 
-func (b *balancer) close() {
-	if b != nil {
-		_ = b.listener.Close()
-	}
-}
-
 // KubernetesEndpoint is the URL of a load balancer over the control planes, for use as the cluster endpoint.
-func (nw *Network) KubernetesEndpoint() string {
-	return "https://" + nw.balancer.listener.Addr().String()
+// It closes connections until an API server is ready, which takes an etcd with quorum.
+func (nw *Network) KubernetesEndpoint() string { return "https://" + nw.balancer.Addr().String() }
+
+// balanced returns the control plane that the endpoint leads to, or nil. Of
+// several clusters, it prefers one whose config names the endpoint.
+func (nw *Network) balanced() (chosen *Node) {
+	for _, n := range nw.nodes {
+		switch {
+		case !n.apiServerReady():
+		case n.active.provider.Cluster().Endpoint().Host == nw.balancer.Addr().String():
+			return n
+		case chosen == nil:
+			chosen = n
+		}
+	}
+
+	return chosen
 }
 
-func (n *Node) apiServerLauncher(ctx context.Context) func() error {
-	return func() error { return sleep(ctx, n.pause) }
+func (nw *Network) balance(client net.Conn) {
+	defer client.Close() //nolint:errcheck // nothing was buffered
+
+	backend := read(nw, func() string {
+		if n := nw.balanced(); n != nil {
+			return n.boot.pods.endpoint
+		}
+
+		return ""
+	})
+	if backend == "" {
+		return
+	}
+
+	ctx, cancel := context.WithCancel(nw.ctx)
+	defer cancel()
+
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", backend)
+	if err != nil {
+		return
+	}
+
+	defer server.Close() //nolint:errcheck // nothing was buffered
+
+	for _, direction := range [][2]net.Conn{{client, server}, {server, client}} {
+		go func() {
+			_, _ = io.Copy(direction[0], direction[1]) // either side may hang up
+
+			cancel()
+		}()
+	}
+
+	<-ctx.Done()
 }

@@ -26,6 +26,7 @@ type boot struct {
 	servicesUp       bool // the container runtime is up; implies a complete config
 	finished         bool
 	sequence         *sequence
+	stopping         bool // the sequence has come to stopping services
 
 	session       *session
 	spareListener net.Listener
@@ -180,8 +181,14 @@ func (n *Node) run(seq sequence) {
 		// The old boot goes on answering, and looks healthy, for a moment.
 		stopped := sleep(b.ctx, n.pause)
 
-		n.network.update(func() { b.publishEnd(seq, err) })
-		n.network.etcd.stop(n.address)
+		n.network.update(func() {
+			b.stopping = true
+			b.publishEnd(seq, err)
+		})
+
+		if stopped == nil {
+			n.network.etcd.stop(n.address)
+		}
 
 		return errors.Join(err, stopped)
 	}, func(err error) {

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	serverCertificateLifetime = 24 * time.Hour
-	allowedClockSkew          = 10 * time.Second
+	serverCertificateLifetime    = 24 * time.Hour
+	componentCertificateLifetime = 365 * 24 * time.Hour
+	allowedClockSkew             = 10 * time.Second
 )
 
 // leaf describes a certificate to issue.

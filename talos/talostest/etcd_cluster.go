@@ -25,6 +25,9 @@ type etcdCluster struct {
 	objects   *objectStore
 	// manifestsOf is the config whose manifests were created last.
 	manifestsOf *machineConfig
+	// mirrored is the revision of objects that a real API server has been given.
+	mirrored  uint64
+	mirroring bool
 }
 
 type etcdMember struct {

@@ -65,6 +65,15 @@ func (n *Node) reconcileKubelet(serving map[authority]*Node) {
 	}
 }
 
+// stored returns the Node object, or nil if there is none.
+func (r registration) stored() object {
+	if r.cluster == nil {
+		return nil
+	}
+
+	return r.cluster.objects.items["/api/v1/nodes/"+r.name]
+}
+
 func (n *Node) followKubeletImage() {
 	switch k := &n.boot.kubelet; {
 	case k.image == "":

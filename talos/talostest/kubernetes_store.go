@@ -28,6 +28,11 @@ type apiResource struct {
 	namespaced                 bool
 }
 
+var (
+	disruptionBudgets = apiResource{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true}
+	customDefinitions = apiResource{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false}
+)
+
 var builtinResources = []apiResource{
 	{"v1", "Namespace", "namespaces", false},
 	{"v1", "Node", "nodes", false},
@@ -41,13 +46,13 @@ var builtinResources = []apiResource{
 	{"apps/v1", "ReplicaSet", "replicasets", true},
 	{"apps/v1", "StatefulSet", "statefulsets", true},
 	{"batch/v1", "Job", "jobs", true},
-	{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true},
+	disruptionBudgets,
 	{"rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", false},
 	{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", false},
 	{"rbac.authorization.k8s.io/v1", "Role", "roles", true},
 	{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", true},
 	{"storage.k8s.io/v1", "StorageClass", "storageclasses", false},
-	{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false},
+	customDefinitions,
 }
 
 func apiPrefix(groupVersion string) string {
@@ -65,17 +70,6 @@ func (r apiResource) collection(namespace string) string {
 	}
 
 	return path.Join(apiPrefix(r.groupVersion), "namespaces", cmp.Or(namespace, "default"), r.plural)
-}
-
-// collectionOf is the URL path under which an object is created, if its kind is a built-in one.
-func collectionOf(item object) (string, bool) {
-	for _, r := range builtinResources {
-		if r.groupVersion == stringAt(item, "apiVersion") && r.kind == stringAt(item, "kind") {
-			return r.collection(stringAt(item, "metadata", "namespace")), true
-		}
-	}
-
-	return "", false
 }
 
 // objectStore holds the objects of the modelled Kubernetes by URL path. A stored object never changes.
@@ -111,13 +105,61 @@ func (s *objectStore) put(key string, item object) object {
 	return item
 }
 
+// resources returns the built-in kinds, and those that stored definitions add.
+func (s *objectStore) resources() []apiResource {
+	resources := slices.Clone(builtinResources)
+
+	for _, definition := range s.list(customDefinitions, "") {
+		spec, _ := definition["spec"].(object)
+		versions, _ := spec["versions"].([]any)
+
+		for _, entry := range versions {
+			version, _ := entry.(object)
+			resources = append(resources, apiResource{
+				groupVersion: stringAt(spec, "group") + "/" + stringAt(version, "name"),
+				kind:         stringAt(spec, "names", "kind"),
+				plural:       stringAt(spec, "names", "plural"),
+				namespaced:   stringAt(spec, "scope") == "Namespaced",
+			})
+		}
+	}
+
+	return resources
+}
+
+// createIfMissing passes over objects of an unknown kind.
 func (s *objectStore) createIfMissing(item object) {
-	collection, known := collectionOf(item)
 	name := stringAt(item, "metadata", "name")
 
-	if key := collection + "/" + name; known && name != "" && s.items[key] == nil {
-		s.put(key, item)
+	for _, r := range s.resources() {
+		key := r.collection(stringAt(item, "metadata", "namespace")) + "/" + name
+
+		if r.groupVersion == stringAt(item, "apiVersion") && r.kind == stringAt(item, "kind") && name != "" && s.items[key] == nil {
+			s.put(key, item)
+		}
 	}
+}
+
+// changedSince returns the objects written after a revision, without the metadata that an API server owns.
+func (s *objectStore) changedSince(revision uint64) map[string]object {
+	changed := map[string]object{}
+
+	for key, item := range s.items {
+		if version, _ := strconv.ParseUint(stringAt(item, "metadata", "resourceVersion"), 10, 64); version <= revision {
+			continue
+		}
+
+		metadata, _ := item["metadata"].(object)
+		item, metadata = maps.Clone(item), maps.Clone(metadata)
+
+		for _, field := range []string{"uid", "creationTimestamp", "resourceVersion"} {
+			delete(metadata, field)
+		}
+
+		item["metadata"], changed[key] = metadata, item
+	}
+
+	return changed
 }
 
 // register records a kubelet's report, and keeps what others have set on the Node.
@@ -135,15 +177,23 @@ func (s *objectStore) register(r registration) {
 
 // list returns a resource's objects in one namespace, or in all for "".
 func (s *objectStore) list(r apiResource, namespace string) []object {
-	items := []object{}
+	prefix := apiPrefix(r.groupVersion) + "/"
+	if namespace != "" {
+		prefix = r.collection(namespace) + "/"
+	}
 
-	for _, key := range slices.Sorted(maps.Keys(s.items)) {
-		item := s.items[key]
+	var keys []string
 
-		if strings.HasPrefix(key, apiPrefix(r.groupVersion)+"/") && stringAt(item, "kind") == r.kind &&
-			(namespace == "" || strings.HasPrefix(key, r.collection(namespace)+"/")) {
-			items = append(items, item)
+	for key, item := range s.items {
+		if strings.HasPrefix(key, prefix) && item["kind"] == r.kind {
+			keys = append(keys, key)
 		}
+	}
+
+	items := make([]object, len(keys))
+
+	for i, key := range slices.Sorted(slices.Values(keys)) {
+		items[i] = s.items[key]
 	}
 
 	return items

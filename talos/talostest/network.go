@@ -10,7 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -24,12 +26,13 @@ var errClosed = errors.New("the simulated network is closed")
 // Network is a set of nodes that can reach each other and nothing else.
 // Its methods and those of its nodes are safe for concurrent use.
 type Network struct {
-	options  networkOptions
-	ctx      context.Context
-	cancel   context.CancelFunc
-	etcd     etcdBackend
-	balancer *balancer
-	running  sync.WaitGroup
+	options   networkOptions
+	ctx       context.Context
+	cancel    context.CancelFunc
+	etcd      etcdBackend
+	balancer  net.Listener
+	realParts *realParts // nil unless an option asks for them
+	running   sync.WaitGroup
 
 	// membership serialises removals from etcd, which span several holds of mu.
 	membership sync.Mutex
@@ -76,7 +79,7 @@ func Open(opts ...NetworkOption) (*Network, error) {
 
 	nw.ctx, nw.cancel = context.WithCancel(context.Background())
 
-	if err := nw.openBalancer(); err != nil {
+	if err := errors.Join(nw.openRealParts(), nw.openBalancer()); err != nil {
 		nw.Close()
 
 		return nil, err
@@ -96,8 +99,18 @@ func (nw *Network) Close() {
 	}
 
 	nw.mu.Unlock()
-	nw.balancer.close()
+
+	if nw.balancer != nil {
+		_ = nw.balancer.Close()
+	}
+
 	nw.running.Wait()
+
+	if nw.realParts != nil {
+		if err := os.RemoveAll(nw.realParts.dir); err != nil {
+			nw.options.logf("talostest: %v", err)
+		}
+	}
 }
 
 // Add starts a node, and fails the test if it cannot.
@@ -242,6 +255,12 @@ func (nw *Network) reconcile() {
 
 		if n.boot != nil {
 			n.reconcileStatus()
+		}
+	}
+
+	if nw.options.realKubernetes {
+		for _, via := range serving {
+			via.member.cluster.mirror(via)
 		}
 	}
 

@@ -30,6 +30,8 @@ type Node struct {
 
 	// applying is held for the length of an ApplyConfiguration call.
 	applying sync.Mutex
+	// apiServerSlot is held while a kube-apiserver has the node's port.
+	apiServerSlot chan struct{}
 
 	// The network's lock guards the rest. First, what is on the disk.
 	installed        bool
@@ -108,13 +110,14 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 	}
 
 	n := &Node{
-		network:     nw,
-		aliases:     slices.Clone(opts.Aliases),
-		uuid:        newUUID(),
-		rebootTime:  cmp.Or(opts.RebootTime, DefaultRebootTime),
-		nextRelease: release{version: version, schematic: opts.Schematic},
-		faults:      map[Fault]bool{},
-		calls:       map[string]int{},
+		network:       nw,
+		aliases:       slices.Clone(opts.Aliases),
+		uuid:          newUUID(),
+		rebootTime:    cmp.Or(opts.RebootTime, DefaultRebootTime),
+		nextRelease:   release{version: version, schematic: opts.Schematic},
+		faults:        map[Fault]bool{},
+		calls:         map[string]int{},
+		apiServerSlot: make(chan struct{}, 1),
 	}
 	n.pause = min(n.rebootTime/3, time.Second)
 

@@ -40,10 +40,11 @@ type NodeOptions struct {
 type NetworkOption func(*networkOptions)
 
 type networkOptions struct {
-	test             testing.TB
-	logf             func(format string, args ...any)
-	onEvent          func(Event)
-	kubernetesListen string
+	test                     testing.TB
+	logf                     func(format string, args ...any)
+	onEvent                  func(Event)
+	kubernetesListen         string
+	realEtcd, realKubernetes bool
 }
 
 // KubernetesListen puts the Kubernetes endpoint on the given loopback host:port instead of a free one.

@@ -101,15 +101,16 @@ func (n *Node) resolve(target string) *Node {
 	return nil
 }
 
-// forward returns the session that the node's proxy would reach, or the error
-// that dialling it would give. Nothing is really dialled.
 func (s *session) forward(target string) (*session, error) {
-	n := s.node
-	target = strings.Trim(target, "[]")
+	s.node.network.mu.Lock()
+	defer s.node.network.mu.Unlock()
 
-	n.network.mu.Lock()
-	defer n.network.mu.Unlock()
+	return s.node.reach(strings.Trim(target, "[]"))
+}
 
+// reach returns the session that the node's proxy would reach, or the error
+// that dialling it would give. Nothing is really dialled.
+func (n *Node) reach(target string) (*session, error) {
 	dial := "Error while dialing: dial tcp " + net.JoinHostPort(target, strconv.Itoa(constants.ApidPort))
 	peer := n.resolve(target)
 
@@ -124,7 +125,7 @@ func (s *session) forward(target string) (*session, error) {
 
 	const handshake = "authentication handshake failed: tls: failed to verify certificate"
 
-	if !peer.configured() || !bytes.Contains(n.active.machineTrust(), []byte(peer.boot.signer.machineCA.Value())) {
+	if peer.boot.session.maintenance || !peer.configured() || !bytes.Contains(n.active.machineTrust(), []byte(peer.boot.signer.machineCA.Value())) {
 		return nil, transportError("%s: x509: certificate signed by unknown authority", handshake)
 	}
 

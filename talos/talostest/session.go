@@ -10,6 +10,7 @@ import (
 
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
 	"github.com/cosi-project/runtime/pkg/state/protobuf/server"
+	"github.com/siderolabs/talos/pkg/machinery/api/cluster"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/api/storage"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
@@ -134,6 +135,7 @@ func (n *Node) openSession(maintenance bool) {
 	machine.RegisterMachineServiceServer(s.server, machineService{})
 	machine.RegisterImageServiceServer(s.server, imageService{})
 	machine.RegisterLifecycleServiceServer(s.server, lifecycleService{})
+	cluster.RegisterClusterServiceServer(s.server, clusterService{})
 	storage.RegisterStorageServiceServer(s.server, storageService{})
 	cosiapi.RegisterStateServer(s.server, server.NewState(resourceState{}))
 

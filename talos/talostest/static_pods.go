@@ -17,6 +17,7 @@ type staticPods struct {
 	images     podImages
 	replacing  bool
 	up         bool
+	endpoint   string             // the API server's host:port, once it is up
 	cancel     context.CancelFunc // stops the API server; nil if none was started
 	generation int
 }
@@ -39,7 +40,7 @@ func (n *Node) reconcileStaticPods() {
 	b, p := n.boot, &n.boot.pods
 
 	switch {
-	case !n.controlPlane() || n.member == nil:
+	case !n.controlPlane() || n.member == nil || b.stopping:
 		if p.exist() {
 			p.stop()
 		}
@@ -72,14 +73,22 @@ func (n *Node) startAPIServer() {
 	ctx, cancel := context.WithCancel(n.boot.ctx)
 	p.cancel = cancel
 
-	n.network.step(ctx, n.apiServerLauncher(ctx), func(err error) {
+	launch := apiServerLaunch{node: n, cluster: n.member.cluster, config: n.active}
+
+	var endpoint string
+
+	n.network.step(ctx, func() (err error) {
+		endpoint, err = n.launchAPIServer(ctx, launch)
+
+		return err
+	}, func(err error) {
 		if err != nil {
 			n.network.options.logf("talostest: kube-apiserver on %s: %v", n.address, err)
 
 			return
 		}
 
-		p.up, n.apiServerVersion = true, imageVersion(p.images[0])
+		p.up, p.endpoint, n.apiServerVersion = true, endpoint, imageVersion(p.images[0])
 	})
 }
 
