@@ -109,7 +109,7 @@ func (r *patchRun) report(p Patch, findings []schema.Finding) {
 func (r *patchRun) apply(docs documents, p Patch) documents {
 	edit := newEdit(docs)
 	for _, s := range p.steps {
-		if s.merge != nil {
+		if s.merge != nil && len(r.errs) <= maxProblems {
 			r.mergeDocument(edit, s.merge, p)
 		} else if len(r.errs) == 0 {
 			r.applyOperations(edit, s.operations, p)

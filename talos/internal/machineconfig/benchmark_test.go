@@ -48,6 +48,7 @@ func BenchmarkManyValues(b *testing.B) {
 		"keys":       {"machine:\n  sysctls:\n", "    key%d: a\n"},
 		"items":      {"machine:\n  network:\n    interfaces:\n", "      - interface: eth%d\n"},
 		"documents":  {"", "---\napiVersion: v1alpha1\nkind: DummyLinkConfig\nname: link%d\n"},
+		"deletions":  {"machine:\n  network:\n    interfaces:\n", "      - {interface: eth%d, mtu: {$patch: delete}}\n"},
 		"operations": {"", "- {op: add, path: /machine/nodeLabels/key%d, value: a}\n"},
 	} {
 		for _, count := range []int{2_000, 20_000} {

@@ -47,24 +47,25 @@ func hasDeletes(n *yamltree.Node) bool {
 }
 
 func (m merger) deleteItems(current, patch *yamltree.Node, t *schema.Type, path schema.Path) (kept, rest *yamltree.Node) {
-	items := slices.Clone(current.Elements())
+	items := slices.Clone(current.Elements()) // a deleted one is nil until the end
+	positions := itemPositions(items, t)
 	var remaining []*yamltree.Node
 	for index, item := range patch.Items {
 		switch key := itemKey(item, t); {
 		case !hasDeletes(item):
 			remaining = append(remaining, item)
 		case schema.IsDelete(item):
-			items = m.deleteItem(items, item.Set(nil, schema.Directive), t, path.Index(index))
+			m.deleteItem(items, item.Set(nil, schema.Directive), t, path.Index(index))
 		case key == "":
 			m.run.fail(m.patch, "%s: $patch: delete cannot reach inside this item, which is appended and not merged; "+
 				"delete the whole item, or use a JSON6902 remove", path.Index(index))
 		default:
 			var target *yamltree.Node
-			i := slices.IndexFunc(items, func(n *yamltree.Node) bool { return itemKey(n, t) == key })
-			if i >= 0 {
+			i, found := positions[key]
+			if found {
 				target = items[i]
 			}
-			if target, item = m.applyDeletes(target, item, t.Elem, path.Index(index)); i >= 0 {
+			if target, item = m.applyDeletes(target, item, t.Elem, path.Index(index)); found {
 				items[i] = target
 			}
 			if item.Len() > 1 { // more than its key
@@ -78,16 +79,16 @@ func (m merger) deleteItems(current, patch *yamltree.Node, t *schema.Type, path 
 	if !current.Is(yamltree.List) {
 		return current, rest
 	}
-	return current.WithItems(items), rest
+	return current.WithItems(slices.DeleteFunc(items, func(n *yamltree.Node) bool { return n == nil })), rest
 }
 
-// deleteItem removes the first item that has every value of selector or, failing that, its identifying value.
-func (m merger) deleteItem(items []*yamltree.Node, selector *yamltree.Node, t *schema.Type, path schema.Path) []*yamltree.Node {
+// deleteItem clears the first item that has every value of selector or, failing that, its identifying value.
+func (m merger) deleteItem(items []*yamltree.Node, selector *yamltree.Node, t *schema.Type, path schema.Path) {
 	elem := t.Describe("")
 	if selector.Len() == 0 || elem.Shape == schema.Text || elem.Shape == schema.Scalar {
 		m.run.fail(m.patch, "%s: $patch: delete in a list needs a key that picks the item, such as its name; "+
 			"for a list of plain values, delete the whole list or use a JSON6902 remove", path)
-		return items
+		return
 	}
 	i := slices.IndexFunc(items, func(item *yamltree.Node) bool { return matches(item, selector) })
 	for _, key := range append(listKeys(t), "name", "path") {
@@ -96,10 +97,9 @@ func (m merger) deleteItem(items []*yamltree.Node, selector *yamltree.Node, t *s
 			break
 		}
 	}
-	if i < 0 {
-		return items
+	if i >= 0 {
+		items[i] = nil
 	}
-	return slices.Delete(items, i, i+1)
 }
 
 func matches(n, selector *yamltree.Node) bool {

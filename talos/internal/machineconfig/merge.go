@@ -115,10 +115,7 @@ func (m merger) mergeLists(left, right *yamltree.Node, t *schema.Type, path sche
 		m.run.warn(m.patch, "%s: [] does not clear a list, because lists are appended to; to clear it, use $patch: delete", path)
 		return left
 	}
-	positions := map[string]int{}
-	for i, item := range slices.Backward(items) {
-		positions[itemKey(item, t)] = i
-	}
+	positions := itemPositions(items, t)
 	for index, item := range right.Items {
 		key := itemKey(item, t)
 		if i, found := positions[key]; found && key != "" {
@@ -145,6 +142,15 @@ func listKeys(t *schema.Type) []string {
 		return []string{"image"}
 	}
 	return nil
+}
+
+// itemPositions maps each itemKey to the first item that has it.
+func itemPositions(items []*yamltree.Node, t *schema.Type) map[string]int {
+	positions := map[string]int{}
+	for i, item := range slices.Backward(items) {
+		positions[itemKey(item, t)] = i
+	}
+	return positions
 }
 
 // itemKey is equal for the items that merge, and "" for one that is appended.

@@ -17,12 +17,12 @@ const marker = "swordfish"
 func TestErrorsNameThePatchAndPathButNoValue(t *testing.T) {
 	t.Parallel()
 	for _, test := range [][2]string{
-		{"machine: {netwrok: {hostname: SECRET}}", "machine.netwrok (line 1): unknown key; did you mean network?"},
+		{"machine: {networks: {hostname: SECRET}}", "machine.networks (line 1): unknown key; did you mean network?"},
 		{"machine: {hostname: SECRET}", "Talos has this key at HostnameConfig.hostname, machine.network.hostname"},
 		{"machine: {registries: {config: {a: {auth: {password:SECRET}}}}}", "auth.password… (line 1): unknown key"},
 		{"machine: {files: [{contents: SECRET}]}", "machine.files[0].contents (line 1): unknown key; did you mean content?"},
 		{"machine: {ca: {cert: SECRET}}", "machine.ca.cert (line 1): unknown key; did you mean crt?"},
-		{"machine: {netwrok: {$patch: delete}}", "did you mean network?"},
+		{"machine: {networks: {$patch: delete}}", "did you mean network?"},
 		{"machine: {ca: {key: SECRET}}", "machine.ca.key (line 1): must be base64 text"},
 		{"machine: {install: {wipe: SECRET}}", "machine.install.wipe (line 1): must be true or false"},
 		{"machine: {certSANs: SECRET}", "machine.certSANs (line 1): must be a list"},

@@ -110,8 +110,7 @@ func freeFormScalar(n *yamltree.Node) any {
 	return value
 }
 
-// expectation says what a Type takes, for a message.
-func (t *Type) expectation() string {
+func (t *Type) describeExpectation() string {
 	switch t.Shape {
 	case Struct, Map:
 		return "a map"

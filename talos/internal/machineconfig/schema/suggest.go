@@ -54,9 +54,10 @@ func placesOf(key string) []string {
 	var found []string
 	for ; len(queue) > 0 && len(found) < enough; queue = queue[1:] {
 		at := queue[0]
-		if at.t.Shape == List {
+		switch at.t.Shape {
+		case List:
 			queue = append(queue, place{at.t.Elem, at.path + "[]"})
-		} else if at.t.Shape == Map {
+		case Map:
 			queue = append(queue, place{at.t.Elem, at.path + ".*"})
 		}
 		for _, field := range at.t.Fields {

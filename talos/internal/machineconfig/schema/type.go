@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/siderolabs/crypto/x509"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
@@ -36,10 +37,11 @@ type Type struct {
 	Shape  Shape
 	Go     reflect.Type // without its pointer
 	Fields []*Field     // of a Struct, in machinery's order
-	Elem   *Type        // of a Map or List
+	Elem   *Type        // of a Map, a List or a Flag
 
-	byName map[string]*Field
-	zero   *yamltree.Node // of a Scalar; nil if it has no spelling
+	expectation func() string // what it takes, for a message
+	byName      map[string]*Field
+	zero        *yamltree.Node // of a Scalar; nil if it has no spelling
 }
 
 // Field is one key of a Struct.
@@ -66,12 +68,10 @@ func (t *Type) Child(key string) *Type {
 		if field := t.byName[key]; field != nil {
 			return field.Type
 		}
-	case Map, List:
+	case Map, List, Flag:
 		return t.Elem
 	case Any:
 		return t
-	case Flag:
-		return &Type{Shape: Text, Go: reflect.TypeFor[string]()}
 	case Text, Scalar:
 	}
 	return nil
@@ -100,6 +100,7 @@ func (d describer) describe(goType reflect.Type) *Type {
 		return t
 	}
 	t := &Type{Go: goType}
+	t.expectation = sync.OnceValue(t.describeExpectation)
 	d[goType] = t
 
 	pointer := reflect.PointerTo(goType)
@@ -108,7 +109,7 @@ func (d describer) describe(goType reflect.Type) *Type {
 	case kind == reflect.Interface:
 		t.Shape = Any
 	case goType == reflect.TypeFor[v1alpha1.ArgValue]():
-		t.Shape = Flag
+		t.Shape, t.Elem = Flag, d.describe(reflect.TypeFor[string]())
 	case goType == reflect.TypeFor[v1alpha1.Unstructured]():
 		t.Shape, t.Elem = Map, FreeForm
 	case kind == reflect.Struct && (!parsed || isKeyMaterial(goType)):
