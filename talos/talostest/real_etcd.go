@@ -65,11 +65,16 @@ func (p *realParts) etcdctl(ctx context.Context, via etcdContact, into any, args
 		return err
 	}
 
+	// Only when needed: etcdctl 3.4 crashes on printing a promotion as JSON.
+	if into != nil {
+		args = append(args, "--write-out=json")
+	}
+
 	var stderr bytes.Buffer
 
 	cmd := command(ctx, "etcdctl", slices.Concat(args, []string{
 		"--endpoints=" + clientURL(via.address), "--cacert=" + files[0], "--cert=" + files[1], "--key=" + files[2],
-		"--write-out=json", "--dial-timeout=20s", "--command-timeout=20s",
+		"--dial-timeout=20s", "--command-timeout=20s",
 	})...)
 	cmd.Stderr = &stderr
 
