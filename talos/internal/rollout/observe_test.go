@@ -1,0 +1,115 @@
+package rollout_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/talostest"
+)
+
+func (f *fixture) members(nodes ...*talostest.Node) (members []rollout.Member) {
+	for _, n := range nodes {
+		members = append(members, f.member(n))
+	}
+
+	return members
+}
+
+func TestObserveTellsEveryStateApart(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 4)
+	staged, future, off, hanging := f.workers[0], f.workers[1], f.workers[2], f.workers[3]
+	base := staged.Config()
+	newer := base + "---\napiVersion: v1alpha1\nkind: FutureConfig\nkey: value\n"
+	old := f.add(machineconfig.Worker, talostest.NodeOptions{Version: "v1.2.3", Config: base})
+	blank := f.blank(machineconfig.Worker)
+	foreign := newFixtureOn(t, f.Network).boot(1, 0).controlPlanes[0]
+
+	f.mustApply(f.change(staged, rebootPatch, rollout.ModeStaged))
+	require.NoError(t, future.SetConfig(newer))
+	off.PowerOff()
+	hanging.Inject(talostest.Hang)
+
+	nodes := []*talostest.Node{staged, future, old, blank, off, hanging, foreign}
+	members := f.members(nodes...)
+
+	for _, n := range nodes {
+		members = append(members, f.via(f.controlPlanes[0].Endpoint(), n.Address()))
+	}
+
+	all := rollout.Observe(t.Context(), members)
+
+	for _, seen := range [][]rollout.Observation{all[:len(nodes)], all[len(nodes):]} {
+		assert.Equal(t, []rollout.Observation{
+			{Active: base, Staged: f.config(machineconfig.Worker, rebootPatch)},
+			{Active: newer},
+			{Active: base, StagedUnknown: true},
+			{Maintenance: true},
+		}, seen[:4])
+
+		for i, want := range []node.Kind{node.Unreachable, node.Unreachable, node.ForeignCA} {
+			assert.Equal(t, want, node.KindOf(seen[4+i].Err), seen[4+i].Err)
+			assert.False(t, seen[4+i].Maintenance)
+		}
+	}
+}
+
+func TestPreviewSaysWhoWillRebootAndChangesNothing(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 5)
+	f.workers[4].PowerOff()
+
+	warnings, err := rollout.Preview(t.Context(), []rollout.Change{
+		f.change(f.controlPlanes[0], rebootPatch, rollout.ModeAuto),
+		f.change(f.workers[0], livePatch, rollout.ModeReboot),
+		f.change(f.workers[1], livePatch, rollout.ModeAuto),
+		f.change(f.workers[2], rebootPatch, rollout.ModeStaged),
+		f.change(f.workers[3], "", rollout.ModeReboot),
+		f.change(f.workers[4], rebootPatch, rollout.ModeNoReboot),
+		f.firstConfigs(f.blank(machineconfig.Worker))[0],
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		"node " + f.controlPlanes[0].Address() + ": will reboot to take this change",
+		"node " + f.workers[0].Address() + ": will reboot to take this change",
+	}, warnings)
+	assert.Zero(t, calls("ApplyConfiguration", f.all()...))
+}
+
+func BenchmarkObserve(b *testing.B) {
+	run := func(name string, count int, harm func(*talostest.Node)) {
+		b.Run(fmt.Sprintf("%s=%d", name, count), func(b *testing.B) {
+			f := newFixture(b).boot(1, count)
+			members := f.members(f.workers...)
+
+			if harm != nil {
+				for _, n := range f.workers {
+					harm(n)
+				}
+			}
+
+			b.ReportAllocs()
+
+			for b.Loop() {
+				for _, seen := range rollout.Observe(b.Context(), members) {
+					require.Equal(b, harm != nil, seen.Err != nil, seen.Err)
+				}
+			}
+		})
+	}
+
+	for _, count := range []int{10, 100, 1000} {
+		run("nodes", count, nil)
+	}
+
+	run("refusing", 100, (*talostest.Node).PowerOff)
+	run("hanging", 100, func(n *talostest.Node) { n.Inject(talostest.Hang) })
+}
