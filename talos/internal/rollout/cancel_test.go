@@ -1,0 +1,142 @@
+package rollout_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/talostest"
+)
+
+// forever is a timeout that no test reaches, so only the interrupt can end these waits.
+const forever = time.Hour
+
+func TestAnInterruptEndsEveryWaitAndSaysWhatItSaw(t *testing.T) {
+	t.Parallel()
+
+	type wait = func(context.Context) error
+
+	apply := func(f *fixture, changes ...rollout.Change) wait {
+		return func(ctx context.Context) error { return f.applyEach(ctx, forever, changes...)[0] }
+	}
+	bootstrap := func(f *fixture, n *talostest.Node, listed ...*talostest.Node) wait {
+		return func(ctx context.Context) error {
+			_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Member: f.member(n), ControlPlanes: f.addresses(listed...), Timeout: forever})
+
+			return err
+		}
+	}
+	ready := func(f *fixture, level rollout.Readiness) wait {
+		return func(ctx context.Context) error {
+			return rollout.WaitReady(ctx, rollout.HealthRequest{Member: f.member(f.controlPlanes[0]), WaitFor: level})
+		}
+	}
+
+	for saw, prepare := range map[string]func(*fixture) wait{
+		"it does not answer": func(f *fixture) wait {
+			f.start(1, 0).controlPlanes[0].Inject(talostest.Hang)
+
+			return apply(f, f.changes(livePatch, f.controlPlanes...)...)
+		},
+		"connection refused": func(f *fixture) wait {
+			f.blank(machineconfig.Worker).PowerOff()
+
+			return apply(f, f.firstConfigs(f.workers...)...)
+		},
+		"would lose quorum": func(f *fixture) wait {
+			f.start(3, 0).controlPlanes[2].PowerOff()
+
+			return apply(f, f.changes(rebootPatch, f.controlPlanes[0])...)
+		},
+		"not back from its reboot": func(f *fixture) wait {
+			f.start(1, 0).controlPlanes[0].Inject(talostest.NeverReturns)
+
+			return apply(f, f.changes(rebootPatch, f.controlPlanes...)...)
+		},
+		"waiting for its turn": func(f *fixture) wait {
+			holder := f.start(2, 0).controlPlanes[0]
+			holder.Inject(talostest.NeverReturns)
+
+			changes := f.changes(rebootPatch, f.controlPlanes...)
+			go f.applyEach(f.t.Context(), forever, changes[0])
+
+			f.await("the lock to be held", func() bool { return holder.Reboots() == 1 })
+
+			return apply(f, changes[1])
+		},
+		"failing the trial": func(f *fixture) wait {
+			f.start(1, 1).workers[0].UnreachableWhen(func(config string) bool { return strings.Contains(config, "192.0.2.53") })
+
+			return apply(f, f.change(f.workers[0], networkPatch, rollout.ModeTry))
+		},
+		"without a ready API server": func(f *fixture) wait {
+			f.start(1, 0).controlPlanes[0].Inject(talostest.APIServerFails)
+			f.kubernetes = nextKubernetes
+
+			return apply(f, f.changes("", f.controlPlanes...)...)
+		},
+		"in maintenance mode": func(f *fixture) wait { return bootstrap(f, f.blank(machineconfig.ControlPlane)) },
+		"may have etcd data": func(f *fixture) wait {
+			f.boot(2, 0).controlPlanes[1].PowerOff()
+
+			return bootstrap(f, f.controlPlanes[0], f.controlPlanes[1])
+		},
+		"failing the etcd check": func(f *fixture) wait { return ready(f.boot(1, 0), rollout.ReadyEtcd) },
+		"failing the api check": func(f *fixture) wait {
+			f.boot(1, 0).controlPlanes[0].Inject(talostest.APIServerFails)
+
+			return ready(f.start(0, 0), rollout.ReadyAPI)
+		},
+		"cluster unhealthy": func(f *fixture) wait {
+			f.start(1, 0).controlPlanes[0].Inject(talostest.NodeNotReady)
+
+			return ready(f, rollout.ReadyHealthy)
+		},
+		"not back in maintenance mode": func(f *fixture) wait {
+			f.start(1, 1).workers[0].Inject(talostest.NeverReturns)
+
+			return func(ctx context.Context) error {
+				_, err := f.Reset(ctx, f.removals(f.workers...), nil, forever)
+
+				return err
+			}
+		},
+		"on its old boot": func(f *fixture) wait {
+			member := f.member(f.start(1, 0).controlPlanes[0])
+
+			return func(ctx context.Context) error {
+				_, err := f.Disrupt(ctx, rollout.Disruption{Member: member, Timeout: forever, Start: func(context.Context, *node.Client) error { return nil }})
+
+				return err
+			}
+		},
+	} {
+		t.Run(saw, func(t *testing.T) {
+			t.Parallel()
+
+			// On a loaded machine the interrupt may come before the wait has got that far.
+			for delay := time.Second; ; delay *= 3 {
+				run := prepare(newFixture(t))
+
+				ctx, cancel := context.WithCancel(t.Context())
+				time.AfterFunc(delay, cancel)
+
+				err := run(ctx)
+				require.ErrorIs(t, err, context.Canceled)
+				require.ErrorContains(t, err, "interrupted while still")
+
+				if strings.Contains(err.Error(), saw) || delay > 20*time.Second {
+					require.ErrorContains(t, err, saw)
+
+					return
+				}
+			}
+		})
+	}
+}
