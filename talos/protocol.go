@@ -110,7 +110,8 @@ func (s *protocolServer) PlanResourceChange(
 		return s.GRPCProviderServer.PlanResourceChange(ctx, req)
 	}
 
-	c := &call{session: sessionOf(s.provider.Meta()), prior: prior, config: config}
+	// OpenTofu crashes when it prints a planned list that holds both a null and an unknown.
+	c := &call{session: sessionOf(s.provider.Meta()), prior: prior, config: fillNullElements(config)}
 	failure := resource.runPlan(ctx, c)
 	planned, err := shape.encode(c.next)
 
