@@ -27,6 +27,7 @@ func (c *cluster) planCredentials() error {
 
 	if crt := parseCertificate(c.prior.str("machine_crt")); crt != nil && slices.Contains(crt.ExtKeyUsage, x509.ExtKeyUsageServerAuth) {
 		c.warnf("talos_config: Talos 1.12 and later refuse this admin certificate, because it is also valid for servers\n" +
+			"So do earlier releases once they run a config in the v1.3 format or later. " +
 			`To reissue it from the same CA, set crt_ttl = "8760h" on this talos_gen_config and apply. No machine config changes.`)
 	}
 
