@@ -87,6 +87,9 @@ func ParseImage(reference string) (Image, error) {
 // String is the reference as it was given.
 func (i Image) String() string { return i.reference }
 
+// Name is the reference without its digest.
+func (i Image) Name() string { return strings.TrimSuffix(i.reference, "@"+i.Digest) }
+
 // Allows reports whether the release agrees with all that the image's name tells.
 func (i Image) Allows(release Release) bool {
 	if i.Version != "" && i.Version != release.Version.release() {
