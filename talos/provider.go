@@ -16,16 +16,21 @@ import (
 
 func resourceTypes() map[string]resourceType {
 	return map[string]resourceType{
-		"talos_apply_config": applyConfigResource(),
-		"talos_bootstrap":    bootstrapResource(),
-		"talos_gen_config":   genConfigResource(),
-		"talos_gen_secrets":  genSecretsResource(),
-		"talos_health":       healthResource(),
+		"talos_apply_config":  applyConfigResource(),
+		"talos_bootstrap":     bootstrapResource(),
+		"talos_config_new":    configNewResource(),
+		"talos_etcd_snapshot": etcdSnapshotResource(),
+		"talos_gen_config":    genConfigResource(),
+		"talos_gen_secrets":   genSecretsResource(),
+		"talos_health":        healthResource(),
+		"talos_reboot":        rebootResource(),
+		"talos_upgrade":       upgradeResource(),
 	}
 }
 
 func dataSourceTypes() map[string]resourceType {
 	return map[string]resourceType{
+		"talos_get":                 getDataSource(),
 		"talos_kubeconfig":          kubeconfigDataSource(),
 		"talos_machineconfig_patch": machineconfigPatchDataSource(),
 	}
