@@ -7,6 +7,7 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -80,7 +81,7 @@ func TestMaintenanceModeByVersion(t *testing.T) {
 	assert.True(t, current.InMaintenance())
 }
 
-func TestUnsetModeRebootsAndTheOldBootLingers(t *testing.T) {
+func TestUnsetModeRebootsAndDropsTheConnection(t *testing.T) {
 	t.Parallel()
 
 	f := newFixture(t)
@@ -99,6 +100,29 @@ func TestUnsetModeRebootsAndTheOldBootLingers(t *testing.T) {
 
 	n.PowerOn()
 	assert.NotEqual(t, before, f.bootID(f.admin(n)))
+}
+
+func TestTheOldBootReportsReadyWhileItStops(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t)
+	n := f.Add(talostest.NodeOptions{Config: f.controlPlane, RebootTime: time.Hour})
+	c := f.admin(n)
+
+	events := make(chan client.EventResult, 100)
+	require.NoError(t, c.EventsWatchV2(f.ctx, events))
+	require.NoError(t, c.Reboot(f.ctx))
+
+	for result := range events {
+		require.NoError(t, result.Error)
+
+		if status, ok := result.Event.Payload.(*machine.MachineStatusEvent); ok {
+			assert.Equal(t, machine.MachineStatusEvent_REBOOTING, status.GetStage())
+			assert.True(t, status.GetStatus().GetReady(), "conditions count only while booting or running")
+
+			break
+		}
+	}
 }
 
 func TestRebootDecision(t *testing.T) {
@@ -285,5 +309,10 @@ func TestSetConfigKeepsUnknownKeys(t *testing.T) {
 
 	_, err := f.admin(n).Version(f.ctx)
 	require.NoError(t, err)
-	assert.Error(t, n.SetConfig("{"))
+
+	for _, broken := range []string{"{", "machine: hunter2", "{version: v1alpha1, machine: {type: controlplane}, cluster: {}}"} {
+		err = n.SetConfig(broken)
+		require.Error(t, err, broken)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
 }

@@ -48,7 +48,7 @@ func (nw *Network) balanced() (chosen *Node) {
 }
 
 func (nw *Network) balance(client net.Conn) {
-	defer client.Close() //nolint:errcheck // nothing was buffered
+	defer client.Close()
 
 	backend := read(nw, func() string {
 		if n := nw.balanced(); n != nil {
@@ -69,7 +69,7 @@ func (nw *Network) balance(client net.Conn) {
 		return
 	}
 
-	defer server.Close() //nolint:errcheck // nothing was buffered
+	defer server.Close()
 
 	for _, direction := range [][2]net.Conn{{client, server}, {server, client}} {
 		go func() {

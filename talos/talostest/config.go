@@ -62,11 +62,29 @@ func parseConfig(text string, tolerated tolerance) (*machineConfig, error) {
 		return nil, err
 	}
 
-	if raw := cfg.provider.RawV1Alpha1(); raw != nil && raw.MachineConfig != nil && raw.ClusterConfig != nil {
+	if raw := cfg.provider.RawV1Alpha1(); raw != nil && raw.MachineConfig != nil && hasEndpoint(raw.ClusterConfig) {
 		cfg.summarise()
 	}
 
 	return cfg, nil
+}
+
+func hasEndpoint(cluster *v1alpha1.ClusterConfig) bool {
+	return cluster != nil && cluster.ControlPlane != nil && cluster.ControlPlane.Endpoint != nil && cluster.ControlPlane.Endpoint.URL != nil
+}
+
+// parseUserData is for configs that skip the API's validation. Its errors hold no values, which the parser's may.
+func parseUserData(text string) (*machineConfig, error) {
+	cfg, err := parseConfig(text, anyUnknown)
+
+	switch {
+	case err != nil:
+		return nil, errors.New("the text is not a Talos machine config; check it with talosctl validate")
+	case !cfg.complete && cfg.provider.RawV1Alpha1() != nil:
+		return nil, errors.New("the config needs a machine section and cluster.controlPlane.endpoint")
+	default:
+		return cfg, nil
+	}
 }
 
 func (c *machineConfig) loadEachDocument(tolerated tolerance) error {

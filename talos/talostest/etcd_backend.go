@@ -44,7 +44,7 @@ type etcdLaunch struct {
 // modelledEtcd runs nothing, so that the model's word stands.
 type modelledEtcd struct{}
 
-func newMemberID() uint64 { return rand.Uint64() | 1 } //nolint:gosec // an ID, not a secret
+func newMemberID() uint64 { return rand.Uint64() | 1 }
 
 func (modelledEtcd) start(ctx context.Context, launch etcdLaunch) (uint64, error) {
 	return newMemberID(), sleep(ctx, launch.pause)

@@ -144,7 +144,7 @@ func (f *fixture) dial(as role.Role, endpoint string) *client.Client {
 func (f *fixture) admin(n *talostest.Node) *client.Client { return f.dial(role.Admin, n.Endpoint()) }
 
 func (f *fixture) insecure(n *talostest.Node) *client.Client {
-	return f.connect(client.WithEndpoints(n.Endpoint()), client.WithTLSConfig(&tls.Config{InsecureSkipVerify: true})) //nolint:gosec // maintenance mode
+	return f.connect(client.WithEndpoints(n.Endpoint()), client.WithTLSConfig(&tls.Config{InsecureSkipVerify: true}))
 }
 
 func (f *fixture) apply(c *client.Client, mode machine.ApplyConfigurationRequest_Mode, cfg string) (*machine.ApplyConfiguration, error) {

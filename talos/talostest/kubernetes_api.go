@@ -131,12 +131,12 @@ func discover(urlPath string, resources []apiResource) (response, bool) {
 		}
 	}
 
-	switch {
-	case urlPath == "/api":
+	switch urlPath {
+	case "/api":
 		return response{http.StatusOK, object{"kind": "APIVersions", "versions": []string{"v1"}}}, true
-	case urlPath == "/apis":
+	case "/apis":
 		return response{http.StatusOK, object{"apiVersion": "v1", "kind": "APIGroupList", "groups": groups}}, true
-	case urlPath == "/api/v1":
+	case "/api/v1":
 		served = append(served, object{"name": "pods/eviction", "kind": "Eviction", "group": "policy", "version": "v1", "namespaced": true})
 	}
 

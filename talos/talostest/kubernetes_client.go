@@ -85,7 +85,7 @@ func (c jsonClient) do(ctx context.Context, method, path string, body, into any)
 		return err
 	}
 
-	defer reply.Body.Close() //nolint:errcheck // only read
+	defer reply.Body.Close()
 
 	content, err := io.ReadAll(reply.Body)
 

@@ -122,8 +122,8 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 	n.pause = min(n.rebootTime/3, time.Second)
 
 	if opts.Config != "" {
-		if n.saved, err = parseConfig(opts.Config, anyUnknown); err != nil {
-			return nil, fmt.Errorf("parsing the node's config: %w", err)
+		if n.saved, err = parseUserData(opts.Config); err != nil {
+			return nil, fmt.Errorf("user data: %w", err)
 		}
 
 		n.installed = true
@@ -213,9 +213,9 @@ func (n *Node) Wipe() {
 // SetConfig saves and activates a config without validation or a reboot, as a
 // hand edit or late user data would. Keys and kinds that machinery does not know are kept.
 func (n *Node) SetConfig(text string) error {
-	cfg, err := parseConfig(text, anyUnknown)
+	cfg, err := parseUserData(text)
 	if err != nil {
-		return fmt.Errorf("parsing the config for %s: %w", n.address, err)
+		return fmt.Errorf("node %s: %w", n.address, err)
 	}
 
 	n.network.update(func() {

@@ -102,12 +102,12 @@ type process struct {
 
 // spawn starts a server that is killed when ctx ends.
 func (p *realParts) spawn(ctx context.Context, logPath, program string, args ...string) (*process, error) {
-	log, err := os.Create(logPath) //nolint:gosec // in the network's own folder
+	log, err := os.Create(logPath)
 	if err != nil {
 		return nil, err
 	}
 
-	defer log.Close() //nolint:errcheck // the child has its own descriptor
+	defer log.Close()
 
 	server := &process{cmd: command(ctx, program, args...), logPath: logPath, exited: make(chan struct{})}
 	server.cmd.Stdout, server.cmd.Stderr = log, log

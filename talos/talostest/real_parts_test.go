@@ -22,7 +22,7 @@ func listens(n *talostest.Node, port string) bool {
 	return err == nil && conn.Close() == nil
 }
 
-func TestRealEtcdFollowsTheNodes(t *testing.T) {
+func TestE2ERealEtcdFollowsTheNodes(t *testing.T) {
 	f := newFixture(t, talostest.RealEtcd())
 	nodes := f.running(3, "")
 
@@ -68,7 +68,7 @@ func TestRealEtcdFollowsTheNodes(t *testing.T) {
 	assert.False(t, listens(nodes[0], "2379"))
 }
 
-func TestRealKubernetes(t *testing.T) {
+func TestE2ERealKubernetes(t *testing.T) {
 	f := newFixture(t, talostest.RealKubernetes())
 	worker, nodes := f.boot(f.worker, ""), f.running(1, "")
 

@@ -47,6 +47,14 @@ func (n *Node) enforcesRoles() bool {
 	return features != nil && features.RBAC != nil && *features.RBAC
 }
 
+// checksKeyUsage reports whether a client certificate must be for client authentication alone.
+func (n *Node) checksKeyUsage() bool {
+	features := n.active.provider.RawV1Alpha1().MachineConfig.MachineFeatures
+	asked := features != nil && features.ApidCheckExtKeyUsage != nil && *features.ApidCheckExtKeyUsage
+
+	return n.release.since(12) || n.release.since(3) && asked
+}
+
 // addedIn is the Talos minor version that introduced a service or a method.
 var addedIn = map[string]uint64{
 	"ImageService":         13,

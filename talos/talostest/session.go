@@ -141,7 +141,7 @@ func (n *Node) openSession(maintenance bool) {
 
 	b.session = s
 
-	n.network.running.Go(func() { _ = s.server.Serve(s.listener) })
+	go func() { _ = s.server.Serve(s.listener) }() // ends with the listener
 }
 
 // close frees the port at once. A graceful end lets replies that are on their way arrive.
@@ -182,10 +182,10 @@ func (s *session) handshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 	)
 
 	err := n.network.await(s.ctx, func() bool {
-		maintenanceKey, checkUsage = n.maintenanceKey, n.release.since(3)
+		maintenanceKey = n.maintenanceKey
 
 		if n.configured() {
-			inputs, names = certificateInputs{n.active, s.boot.signer}, n.apiNames()
+			inputs, names, checkUsage = certificateInputs{n.active, s.boot.signer}, n.apiNames(), n.checksKeyUsage()
 		}
 
 		return !n.silent()

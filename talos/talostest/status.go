@@ -60,7 +60,7 @@ func (n *Node) reconcileStatus() {
 
 	b.lastStatus = now
 	event := &machine.MachineStatusEvent{
-		Stage:  machine.MachineStatusEvent_MachineStage(now.Stage), //nolint:gosec // the two enums match
+		Stage:  machine.MachineStatusEvent_MachineStage(now.Stage),
 		Status: &machine.MachineStatusEvent_MachineStatus{Ready: now.Status.Ready},
 	}
 

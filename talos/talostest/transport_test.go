@@ -47,7 +47,7 @@ func TestMaintenanceFingerprint(t *testing.T) {
 	f := newFixture(t)
 	n := f.boot("", "")
 
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}} //nolint:gosec // pinned below
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}
 	conn, err := dialer.DialContext(f.ctx, "tcp", n.Endpoint())
 	require.NoError(t, err)
 
@@ -110,6 +110,14 @@ func TestClientCertificates(t *testing.T) {
 	require.NoError(t, version(current, single))
 	require.NoError(t, version(old, dual))
 	requireStatus(t, version(current, dual), codes.Unavailable, "")
+
+	checking := func(check string) string {
+		return f.patched(f.controlPlane, "machine: {features: {apidCheckExtKeyUsage: "+check+"}}")
+	}
+
+	require.NoError(t, version(f.boot(checking("false"), "v1.11.0"), dual))
+	requireStatus(t, version(f.boot(checking("true"), "v1.11.0"), dual), codes.Unavailable, "")
+	requireStatus(t, version(f.boot(checking("false"), "v1.12.6"), dual), codes.Unavailable, "")
 	requireStatus(t, version(current, single, x509.NotAfter(time.Now().Add(-time.Minute))), codes.Unavailable, "")
 }
 

@@ -122,7 +122,7 @@ func run(ctx context.Context, s settings, stdout, stderr io.Writer) error {
 			return fmt.Errorf("--ready-file: %w", err)
 		}
 
-		defer os.Remove(s.readyFile) //nolint:errcheck // the caller may have removed it
+		defer os.Remove(s.readyFile)
 	}
 
 	<-ctx.Done()
@@ -144,7 +144,7 @@ func readUserData(path string) (string, error) {
 		return "", nil
 	}
 
-	content, err := os.ReadFile(path) //nolint:gosec // the user named it
+	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
@@ -173,11 +173,12 @@ func awaitUserData(ctx context.Context, node *talostest.Node, path string, logf 
 			return
 		}
 
-		// The parser's error may quote the file, which holds keys.
-		if text != "" && text == previous && text != refused && node.SetConfig(text) != nil {
-			logf("talos-sim: %s is not a machine config; waiting for it to change", path)
+		if text != "" && text == previous && text != refused {
+			if err = node.SetConfig(text); err != nil {
+				logf("talos-sim: waiting for %s to change: %v", path, err)
 
-			refused = text
+				refused = text
+			}
 		}
 
 		previous = text
