@@ -12,7 +12,7 @@ start_nodes() {
 
   [ -x "$work/talos-sim" ] || (cd "$root" && go build -o "$work/talos-sim" ./talos/talostest/cmd/talos-sim)
   : >"$work/events"
-  "$work/talos-sim" "${nodes[@]}" >>"$work/events" &
+  "$work/talos-sim" "${nodes[@]}" >>"$work/events" 2>"$work/talos-sim.log" &
   simulator=$!
 
   for ((i = 0; i < 600; i++)); do
@@ -20,7 +20,7 @@ start_nodes() {
     kill -0 "$simulator" 2>/dev/null || break
     sleep 0.1
   done
-  fail "talos-sim did not start"
+  fail "talos-sim did not start: $(cat "$work/talos-sim.log")"
 }
 
 stop_nodes() {
@@ -41,7 +41,7 @@ step() { printf '\n==> %s\n\n' "$*"; }
 
 # run_main_job CLI brings a cluster up, changes a patch and destroys it, in a new folder.
 run_main_job() {
-  local stack seen cli
+  local stack seen cli changed=(-var time_server=new.example.com)
   stack=$(mktemp -d "$work/stack.XXXXXX")
   cli=("$1" -chdir="$stack")
   cp "$root/examples/local/main.tf" "$stack"
@@ -60,9 +60,9 @@ run_main_job() {
   step "The kubeconfig is an output:"
   "${cli[@]}" output -raw kubeconfig | grep -E 'server:|current-context:'
 
-  step "Changing a patch: the node label stage goes from blue to green"
+  step "Changing a patch: every node gets another time server"
   seen=$(wc -l <"$work/events")
-  "${cli[@]}" apply -auto-approve -var stage=green
+  "${cli[@]}" apply -auto-approve "${changed[@]}"
 
   step "What the simulated nodes saw of that change:"
   tail -n +$((seen + 1)) "$work/events"
@@ -70,9 +70,9 @@ run_main_job() {
   expect_events bootstrap 1
 
   step "The next plan reads each node's config, and finds nothing to do"
-  "${cli[@]}" plan -detailed-exitcode -var stage=green
+  "${cli[@]}" plan -detailed-exitcode "${changed[@]}"
 
   step "Cleaning up"
-  "${cli[@]}" destroy -auto-approve -var stage=green | grep 'Destroy complete'
+  "${cli[@]}" destroy -auto-approve "${changed[@]}" | grep 'Destroy complete'
   stop_nodes
 }

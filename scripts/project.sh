@@ -55,6 +55,7 @@ work_in_temp_dir() {
   : >"$work/cli.tfrc"
   export TF_CLI_CONFIG_FILE=$work/cli.tfrc TF_CLI_ARGS_init=-plugin-dir=../mirror
   export TF_IN_AUTOMATION=1 TF_INPUT=0 CHECKPOINT_DISABLE=1
+  [ -t 1 ] || export TF_CLI_ARGS=-no-color
 }
 
 # build_into_mirror SOURCE builds the provider into $work/mirror.

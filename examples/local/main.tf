@@ -18,17 +18,17 @@ variable "workers" {
   default     = ["127.0.0.21"]
 }
 
-variable "stage" {
-  description = "A label for every node. Change it to see a patch re-applied."
+variable "time_server" {
+  description = "NTP server of every node. Change it to see a patch re-applied."
   type        = string
-  default     = "blue"
+  default     = "old.example.com"
 }
 
 resource "talos_gen_config" "this" {
   cluster_name     = "demo"
   cluster_endpoint = "https://127.0.0.1:6443"
 
-  config_patch = [yamlencode({ machine = { nodeLabels = { stage = var.stage } } })]
+  config_patch = [yamlencode({ machine = { time = { servers = [var.time_server] } } })]
 
   dynamic "node" {
     for_each = merge({ for address in var.control_planes : address => "controlplane" }, { for address in var.workers : address => "worker" })
