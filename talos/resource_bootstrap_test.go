@@ -62,7 +62,8 @@ func TestBootstrapWaitsForTheNodeAndRunsOnce(t *testing.T) {
 		assert.Equal(t, 1, network.EtcdClusters())
 
 		first.PowerOff()
-		assert.Contains(t, s.Destroy(), "Warning: node "+first.Address())
+		assert.Contains(t, s.PlanEmpty(), "Warning: node "+first.Address())
+		assert.Contains(t, s.Destroy(), "1 destroyed")
 	})
 }
 
