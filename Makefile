@@ -44,13 +44,13 @@ demo: ## Bring up a simulated cluster, change a patch, and clean up
 	@cli=$${CLI:-$$(go run ./scripts/tools -cli)} && scripts/demo.sh "$$cli"
 
 test: ## Run the unit and acceptance tests under both CLIs
-	$(call with,tofu terraform talosctl) go test $(race) -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	$(call with,tofu terraform talosctl kubectl) go test $(race) -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
 	$(call with,tofu terraform talosctl $(real_parts)) go test $(race) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
 
 test-examples: ## Validate the examples, and run the stacks against a mock cloud (Linux)
-	$(call with,tofu terraform $(real_parts) terraform-provider-local terraform-provider-kubernetes) go test -count 1 -timeout 30m -tags examples $(TESTFLAGS) ./examples
+	$(call with,tofu terraform terraform-provider-local terraform-provider-kubernetes) go test -count 1 -timeout 30m -tags examples $(TESTFLAGS) ./examples
 
 bench: build ## Measure plan time and size against their targets, then run the Go benchmarks
 	$(call with,tofu) go run ./scripts/bench dist/terraform-provider-talos

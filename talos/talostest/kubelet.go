@@ -61,17 +61,29 @@ func (n *Node) reconcileKubelet(serving map[authority]*Node) {
 
 	if next != n.registration {
 		n.registration = next
-		next.cluster.objects.register(next)
+
+		if n.boot != nil || next.stored() != nil {
+			next.cluster.objects.register(next)
+		}
 	}
 }
 
-// stored returns the Node object, or nil if there is none.
+// stored returns the Node object, or nil if there is none or another machine has taken over its name.
 func (r registration) stored() object {
 	if r.cluster == nil {
 		return nil
 	}
 
-	return r.cluster.objects.items["/api/v1/nodes/"+r.name]
+	item := r.cluster.objects.items["/api/v1/nodes/"+r.name]
+	status, _ := item["status"].(object)
+
+	if addresses, _ := status["addresses"].([]any); len(addresses) > 0 {
+		if first, _ := addresses[0].(object); first["address"] != r.address {
+			return nil
+		}
+	}
+
+	return item
 }
 
 func (n *Node) followKubeletImage() {

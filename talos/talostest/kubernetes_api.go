@@ -13,7 +13,7 @@ import (
 
 const maxRequestBody = 3 << 20
 
-// kubernetesAPI is the modelled kube-apiserver of one control plane. It speaks JSON and has no watches.
+// kubernetesAPI is the modelled kube-apiserver of one control plane. It answers in JSON and has no watches.
 type kubernetesAPI struct{ apiServerLaunch }
 
 // response is an HTTP status and its body: an object, or plain text.
@@ -33,7 +33,12 @@ var noSuchPath = failure(http.StatusNotFound, "NotFound", "the server could not 
 func (api kubernetesAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var reply response
 
-	switch body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBody)); {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBody))
+	if err == nil {
+		body, err = textBody(r, body)
+	}
+
+	switch {
 	case !api.authenticates(r):
 		reply = failure(http.StatusUnauthorized, "Unauthorized", "Unauthorized")
 	case err != nil:

@@ -134,6 +134,10 @@ func TestKubernetesAnswersOnlyWithQuorum(t *testing.T) {
 	assert.Contains(t, output, "namespace/kube-system")
 	assert.Contains(t, output, "node/"+second.Hostname())
 
+	output, err = f.kubectl(first, "create", "namespace", "sent-as-protobuf", "-o", "name")
+	require.NoError(t, err, output)
+	assert.Contains(t, output, "namespace/sent-as-protobuf")
+
 	output, err = f.kubectl(first, "cordon", second.Hostname())
 	require.NoError(t, err, output)
 
