@@ -1,0 +1,33 @@
+# make test-examples runs this against simulated machines. Nothing else sets var.simulated,
+# so that a stray tofu test cannot install real ones.
+
+variables {
+  nodes = var.simulated.nodes
+  vip   = var.simulated.vip
+}
+
+run "install" {
+  assert {
+    condition = alltrue([for name, node in var.nodes :
+      strcontains(talos_gen_config.this.node_configs[node.address], "Layer2VIPConfig") == (node.role == "controlplane")
+    ])
+    error_message = "The control planes, and they alone, should hold the VIP."
+  }
+
+  assert {
+    condition     = talos_bootstrap.this.host == "https://${var.vip}:6443"
+    error_message = "The kubeconfig does not point at the VIP."
+  }
+}
+
+run "edit_a_patch" {
+  variables {
+    config_patch = ["machine: {env: {EDITED: needs-a-reboot}}"]
+    before       = run.install.talosconfig
+  }
+
+  assert {
+    condition     = output.talosconfig == var.before
+    error_message = "The edit changed the credentials."
+  }
+}

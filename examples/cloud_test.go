@@ -1,0 +1,175 @@
+//go:build examples
+
+package examples
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+
+	"terraform-provider-talos/talos/talostest"
+)
+
+// A site is a loopback /24 of one test's own, with the Kubernetes endpoint on its first address.
+type site struct {
+	*talostest.Network
+	prefix     string
+	used       int
+	kubernetes string
+}
+
+func newSite(t *testing.T) *site {
+	var octets [2]byte
+
+	_, _ = rand.Read(octets[:]) // never fails
+
+	s := &site{prefix: fmt.Sprintf("127.%d.%d.", 1+octets[0]%254, octets[1])}
+	s.kubernetes = s.newAddress()
+	s.Network = talostest.NewNetwork(t, talostest.KubernetesListen(s.kubernetes+":6443"))
+
+	return s
+}
+
+func (s *site) newAddress() string {
+	s.used++
+
+	return s.prefix + strconv.Itoa(s.used)
+}
+
+// A cloud is what the providers in mockcloud talk to. Its machines are simulated nodes that boot
+// from their user data, and its load balancer is the site's Kubernetes endpoint.
+type cloud struct {
+	*site
+	url string
+
+	mu       sync.Mutex
+	lastID   int
+	ports    map[string]*port
+	machines map[string]*talostest.Node // by ID, deleted ones too
+	userData []string                   // in order of creation
+
+	// mostDown is the most control planes that were down at once before the first was deleted.
+	mostDown int
+	deleted  int
+}
+
+type port struct {
+	fixed, floating string
+	node            *talostest.Node
+}
+
+// arguments are those of any resource type that the cloud acts on.
+type arguments struct {
+	Name     string `json:"name"`
+	UserData string `json:"user_data"`
+	PortID   string `json:"port_id"`
+	Network  []struct {
+		Port string `json:"port"`
+	} `json:"network"`
+}
+
+const loadBalancerPort = "load-balancer-port"
+
+func newCloud(t *testing.T) *cloud {
+	c := &cloud{site: newSite(t), ports: map[string]*port{}, machines: map[string]*talostest.Node{}}
+
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /{kind}", c.serveCreate)
+	routes.HandleFunc("DELETE /{id}", c.serveDelete)
+
+	server := httptest.NewServer(routes)
+	t.Cleanup(server.Close)
+	c.url = server.URL
+
+	return c
+}
+
+func (c *cloud) serveCreate(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	c.lastID++
+	id := strconv.Itoa(c.lastID)
+	chosen := map[string]any{"id": id}
+
+	var args arguments
+
+	err := json.NewDecoder(r.Body).Decode(&args)
+	if err == nil {
+		err = c.create(r.PathValue("kind"), id, args, chosen)
+	}
+
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+
+		return
+	}
+
+	_ = json.NewEncoder(w).Encode(chosen)
+}
+
+// create adds to chosen the attributes that a cloud would choose.
+func (c *cloud) create(kind, id string, args arguments, chosen map[string]any) (err error) {
+	switch kind {
+	case "digitalocean_loadbalancer":
+		chosen["ip"] = c.kubernetes
+	case "digitalocean_droplet":
+		public, private := c.newAddress(), c.newAddress()
+		chosen["ipv4_address"], chosen["ipv4_address_private"] = public, private
+		c.userData = append(c.userData, args.UserData)
+		c.machines[id], err = c.Start(talostest.NodeOptions{
+			Address: private, Listen: public + ":50000", Aliases: []string{public}, Hostname: args.Name, Config: args.UserData,
+		})
+	case "openstack_lb_loadbalancer_v2":
+		chosen["vip_port_id"] = loadBalancerPort
+	case "openstack_networking_port_v2":
+		c.ports[id] = &port{fixed: c.newAddress()}
+		chosen["all_fixed_ips"] = []string{c.ports[id].fixed}
+	case "openstack_networking_floatingip_v2":
+		chosen["address"] = c.kubernetes
+
+		if args.PortID != loadBalancerPort {
+			c.ports[args.PortID].floating = c.newAddress()
+			chosen["address"] = c.ports[args.PortID].floating
+		}
+	case "openstack_compute_instance_v2":
+		c.userData = append(c.userData, args.UserData)
+		c.machines[id], err = c.bootServer(c.ports[args.Network[0].Port], args)
+	}
+
+	return err
+}
+
+// bootServer puts the node behind NAT: it does not know its floating IP, and without one it cannot be dialled.
+func (c *cloud) bootServer(p *port, args arguments) (_ *talostest.Node, err error) {
+	if p.node != nil {
+		p.node.Wipe()
+
+		return p.node, p.node.SetConfig(args.UserData)
+	}
+
+	p.node, err = c.Start(talostest.NodeOptions{
+		Address: p.fixed, Listen: cmp.Or(p.floating, c.newAddress()) + ":50000", Hostname: args.Name, Config: args.UserData,
+	})
+
+	return p.node, err
+}
+
+func (c *cloud) serveDelete(_ http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	if node := c.machines[r.PathValue("id")]; node != nil {
+		if c.deleted++; c.deleted == 1 {
+			c.mostDown = c.MaxControlPlanesDown()
+		}
+
+		node.PowerOff()
+	}
+}

@@ -1,0 +1,75 @@
+# The image is downloaded and unpacked on this machine, then uploaded.
+resource "openstack_images_image_v2" "talos" {
+  name             = "${var.cluster_name}-${var.talos_version}"
+  image_source_url = coalesce(var.image_url, "https://factory.talos.dev/image/${var.schematic}/${var.talos_version}/openstack-amd64.raw.xz")
+  decompress       = true
+  container_format = "bare"
+  disk_format      = "raw"
+}
+
+resource "openstack_compute_servergroup_v2" "control_plane" {
+  name     = "${var.cluster_name}-control-plane"
+  policies = ["soft-anti-affinity"]
+}
+
+locals {
+  max_user_data_base64 = 65535
+}
+
+resource "openstack_compute_instance_v2" "control_plane" {
+  count = length(openstack_networking_port_v2.control_plane)
+
+  name        = openstack_networking_port_v2.control_plane[count.index].name
+  flavor_name = var.flavor
+  image_id    = openstack_images_image_v2.talos.id
+  user_data   = talos_gen_config.this.control_plane_config
+
+  network {
+    port = openstack_networking_port_v2.control_plane[count.index].id
+  }
+
+  scheduler_hints {
+    group = openstack_compute_servergroup_v2.control_plane.id
+  }
+
+  # Nodes are created after, and destroyed before, the paths that lead to them.
+  depends_on = [
+    openstack_lb_members_v2.kubernetes,
+    openstack_lb_monitor_v2.kubernetes,
+    openstack_networking_secgroup_rule_v2.between_nodes,
+    openstack_networking_secgroup_rule_v2.kubernetes_api,
+    openstack_networking_secgroup_rule_v2.talos_api,
+  ]
+
+  lifecycle {
+    # A change to any of these would replace, rebuild or restart all three at once, and etcd with them.
+    ignore_changes = [user_data, image_id, flavor_name]
+
+    precondition {
+      condition     = length(base64encode(talos_gen_config.this.control_plane_config)) <= local.max_user_data_base64
+      error_message = "OpenStack takes 48 KiB of user data. Move large patches to the config_patch of talos_apply_config."
+    }
+  }
+}
+
+resource "openstack_compute_instance_v2" "worker" {
+  count = var.worker_count
+
+  name        = openstack_networking_port_v2.worker[count.index].name
+  flavor_name = var.flavor
+  image_id    = openstack_images_image_v2.talos.id
+  user_data   = talos_gen_config.this.worker_config
+
+  network {
+    port = openstack_networking_port_v2.worker[count.index].id
+  }
+
+  lifecycle {
+    ignore_changes = [user_data, image_id, flavor_name]
+
+    precondition {
+      condition     = length(base64encode(talos_gen_config.this.worker_config)) <= local.max_user_data_base64
+      error_message = "OpenStack takes 48 KiB of user data. Move large patches to the config_patch of talos_apply_config."
+    }
+  }
+}
