@@ -192,7 +192,7 @@ ephemeral "talos_kubeconfig" "hasty" {
     read = "soon"
   }
 }`, offlineEndpoint, givenSecrets(s, cluster.secrets), cluster.workers[0].Address(), blank.Address())
-		s.Write("patch.yaml", "machine:\n  netwrok: hunter2\n")
+		s.Write("patch.yaml", "machine:\n  networks: hunter2\n")
 
 		output := s.Fails("plan")
 		assert.Contains(t, output, "with_secrets: is empty")

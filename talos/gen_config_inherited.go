@@ -21,7 +21,7 @@ New secrets would lock you out of the running cluster, so none are made. Get the
   from a node:         talosctl -n NODE get machineconfig v1alpha1 -o jsonpath='{.spec}' > controlplane.yaml
 
 Without such an output, copy the attribute control_plane_config out of the older state.
-Then add with_secrets = file("controlplane.yaml") to the resource, and apply.`)
+Then add with_secrets = file("controlplane.yaml") to the resource, and apply`)
 
 // recoveredConfig is the control plane config that with_secrets brings back to wiped state, if it is one.
 func (c *cluster) recoveredConfig() *machineconfig.Config {

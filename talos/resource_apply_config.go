@@ -87,7 +87,7 @@ func readApplyConfig(ctx context.Context, c *call) error {
 	if seen.Err != nil {
 		c.warnUnrefreshed(seen.Err)
 
-		return nil
+		return nil //nolint:nilerr // Unreachable is not deleted.
 	}
 
 	if seen.Maintenance {

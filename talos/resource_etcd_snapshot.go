@@ -55,7 +55,7 @@ func applyEtcdSnapshot(ctx context.Context, c *call) error {
 		return err
 	}
 
-	sum, err := ask(ctx, member, c.timeout(c.operation()), func(client *node.Client, ctx context.Context) (string, error) { //nolint:revive // The order of a method.
+	sum, err := ask(ctx, member, c.timeout(c.operation()), func(client *node.Client, ctx context.Context) (string, error) {
 		return client.SaveSnapshot(ctx, c.next.str("path"))
 	})
 	if err != nil {

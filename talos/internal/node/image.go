@@ -116,19 +116,19 @@ func (v Version) release() Version {
 func (v Version) CheckUpgrade(target Version) error {
 	var from, to struct{ major, minor int }
 
-	_, fromErr := fmt.Sscanf(string(v), "v%d.%d", &from.major, &from.minor)
-	_, toErr := fmt.Sscanf(string(target), "v%d.%d", &to.major, &to.minor)
+	fromParts, _ := fmt.Sscanf(string(v), "v%d.%d", &from.major, &from.minor)
+	toParts, _ := fmt.Sscanf(string(target), "v%d.%d", &to.major, &to.minor)
 
 	switch {
-	case errors.Join(fromErr, toErr) != nil, from == to:
+	case min(fromParts, toParts) < 2, from == to:
 		return nil
 	case installable(v, target, from.major == to.major && to.minor-from.minor <= 2 && from.minor-to.minor <= 1):
 		return nil
 	case target.AtLeast(from.major, from.minor):
-		return fmt.Errorf("Talos does not support an upgrade from %s to %s; go one minor version at a time, next to v%d.%d", //nolint:staticcheck // A name.
+		return fmt.Errorf("Talos does not support an upgrade from %s to %s; go one minor version at a time, next to v%d.%d",
 			v, target, from.major, from.minor+1)
 	default:
-		return fmt.Errorf("Talos does not support a downgrade from %s to %s; set image to what the node runs, or go back one minor version at a time", //nolint:staticcheck // A name.
+		return fmt.Errorf("Talos does not support a downgrade from %s to %s; set image to what the node runs, or go back one minor version at a time",
 			v, target)
 	}
 }

@@ -49,7 +49,7 @@ func (u *update) preview(ctx context.Context) error {
 	case node.Is(err, node.Rejected, node.NeedsReboot), errors.As(err, new(verdict)):
 		return err
 	case err != nil || s == nil:
-		return nil //nolint:nilerr // A refresh reports nodes that cannot be asked, and by the apply they may answer.
+		return nil // A refresh reports nodes that cannot be asked, and by the apply they may answer.
 	}
 
 	if u.change.MayBeAbsent && len(s.paths) > 0 {
