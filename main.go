@@ -5,6 +5,7 @@ import (
 	"log"
 
 	"terraform-provider-talos/talos"
+	_ "terraform-provider-talos/talos/startup"
 )
 
 // version is set by the release build.

@@ -123,14 +123,9 @@ func (r resourceType) sdk() *schema.Resource {
 	return resource
 }
 
-// sdkDataSource serves the type's read step as a data source.
+// sdkDataSource gives the SDK the schema alone: runRead serves the read.
 func (r resourceType) sdkDataSource() *schema.Resource {
-	return &schema.Resource{
-		Description:        r.description,
-		Schema:             r.attributes,
-		Timeouts:           r.sdk().Timeouts,
-		ReadWithoutTimeout: r.serve(r.read, (*schema.ResourceData).GetRawConfig),
-	}
+	return &schema.Resource{Description: r.description, Schema: r.attributes, Timeouts: r.sdk().Timeouts, ReadWithoutTimeout: schema.NoopContext}
 }
 
 // serve runs a step and stores what it changed. A create that fails stores nothing, so that

@@ -2,7 +2,6 @@ package talos
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 
@@ -120,13 +119,13 @@ func ephemeralAttribute(a *schema.Schema) ephemeralschema.Attribute {
 }
 
 func (e ephemeralResource) Open(ctx context.Context, req ephemeral.OpenRequest, resp *ephemeral.OpenResponse) {
-	c := &call{session: sessionOf(e.provider.Meta()), defaultTimeout: e.defaultTimeout}
+	c := &call{session: sessionOf(e.provider.Meta())}
 
 	wire, err := tfprotov5.NewDynamicValue(req.Config.Raw.Type(), req.Config.Raw)
 	result := &wire
 
 	if err == nil {
-		result, err = e.open(ctx, c, result)
+		result, err = e.runRead(ctx, c, e.form(), result)
 	}
 
 	if err == nil {
@@ -136,41 +135,12 @@ func (e ephemeralResource) Open(ctx context.Context, req ephemeral.OpenRequest, 
 	resp.Diagnostics = frameworkDiagnostics(diagnostics(e.attributes, c.warnings, err))
 }
 
-func (e ephemeralResource) open(ctx context.Context, c *call, config *tfprotov5.DynamicValue) (*tfprotov5.DynamicValue, error) {
+// form is the data source's shape, without the id that the SDK adds.
+func (e ephemeralResource) form() shape {
 	fields := maps.Clone(e.sdkDataSource().CoreConfigSchema().ImpliedType().AttributeTypes())
 	delete(fields, "id")
 
-	form := shape{cty.Object(fields)}
-
-	var err error
-	if c.config, err = form.decode(config); err != nil {
-		return nil, err
-	}
-
-	c.next = maps.Clone(c.config)
-
-	if _, err = objectOf(c.config[schema.TimeoutsConfigKey]).duration(schema.TimeoutRead, 0); err != nil {
-		return nil, blame(schema.TimeoutsConfigKey+"."+schema.TimeoutRead, err)
-	}
-
-	if c.session == nil {
-		return nil, errors.New("the provider is not configured yet")
-	}
-
-	if err = e.read(ctx, c); err != nil {
-		return nil, err
-	}
-
-	// Terraform wants every argument back as it was given.
-	result := maps.Clone(c.config)
-
-	for name, attribute := range e.attributes {
-		if result.isNull(name) && (attribute.Computed || attribute.Default != nil) {
-			result[name] = c.next[name]
-		}
-	}
-
-	return form.encode(result)
+	return shape{cty.Object(fields)}
 }
 
 func frameworkDiagnostics(diags diag.Diagnostics) frameworkdiag.Diagnostics {

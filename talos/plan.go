@@ -19,35 +19,24 @@ func (r resourceType) runPlan(ctx context.Context, c *call) error {
 	for name := range c.config {
 		c.next[name] = r.proposed(c, name)
 
-		if attribute := r.attributes[name]; attribute != nil && attribute.ForceNew && !c.creating() && c.changed(name) {
+		if r.attribute(name).ForceNew && !c.creating() && c.changed(name) {
 			c.replacedBy = append(c.replacedBy, name)
 		}
 	}
 
-	var errs []error
-
-	for _, operation := range r.timeouts {
-		_, err := objectOf(c.config[schema.TimeoutsConfigKey]).duration(operation, r.defaultTimeout)
-		errs = append(errs, blame(schema.TimeoutsConfigKey+"."+operation, err))
-	}
-
+	err := r.checkTimeouts(c.config)
 	if r.plan != nil {
-		errs = append(errs, r.plan(ctx, c))
+		err = errors.Join(err, r.plan(ctx, c))
 	}
 
 	c.next = preferSpelling(c.next, c.prior)
 
-	return errors.Join(errs...)
+	return err
 }
 
 // proposed is an attribute's value before the plan step has its say.
 func (r resourceType) proposed(c *call, name string) cty.Value {
-	configured := c.config[name]
-
-	attribute := r.attributes[name]
-	if attribute == nil {
-		attribute = &schema.Schema{Computed: name == "id"}
-	}
+	configured, attribute := c.config[name], r.attribute(name)
 
 	switch {
 	case attribute.WriteOnly:

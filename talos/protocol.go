@@ -17,8 +17,8 @@ import (
 type protocolServer struct {
 	*schema.GRPCProviderServer
 
-	provider *schema.Provider
-	types    map[string]resourceType
+	provider           *schema.Provider
+	types, dataSources map[string]resourceType
 	// The shapes are kept because the SDK derives one anew at each use.
 	resourceShapes, dataSourceShapes map[string]shape
 }
@@ -28,6 +28,7 @@ func newProtocolServer(provider *schema.Provider, types map[string]resourceType)
 		GRPCProviderServer: schema.NewGRPCProviderServer(provider),
 		provider:           provider,
 		types:              types,
+		dataSources:        dataSourceTypes(),
 		resourceShapes:     shapesOf(provider.ResourcesMap),
 		dataSourceShapes:   shapesOf(provider.DataSourcesMap),
 	}
@@ -62,17 +63,23 @@ func (s *protocolServer) ValidateResourceTypeConfig(
 }
 
 func (s *protocolServer) ValidateDataSourceConfig(
-	ctx context.Context, req *tfprotov5.ValidateDataSourceConfigRequest,
+	_ context.Context, req *tfprotov5.ValidateDataSourceConfigRequest,
 ) (*tfprotov5.ValidateDataSourceConfigResponse, error) {
-	req.Config = s.dataSourceShapes[req.TypeName].withoutNullElements(req.Config)
+	source := s.dataSources[req.TypeName]
 
-	return s.GRPCProviderServer.ValidateDataSourceConfig(ctx, req)
+	config, err := s.dataSourceShapes[req.TypeName].decode(req.Config)
+	if err == nil {
+		err = source.checkPresence(config)
+	}
+
+	return &tfprotov5.ValidateDataSourceConfigResponse{Diagnostics: protocolDiagnostics(diagnostics(source.attributes, nil, err))}, nil
 }
 
 func (s *protocolServer) ReadDataSource(ctx context.Context, req *tfprotov5.ReadDataSourceRequest) (*tfprotov5.ReadDataSourceResponse, error) {
-	req.Config = s.dataSourceShapes[req.TypeName].withoutNullElements(req.Config)
+	source, c := s.dataSources[req.TypeName], &call{session: sessionOf(s.provider.Meta())}
+	state, err := source.runRead(ctx, c, s.dataSourceShapes[req.TypeName], req.Config)
 
-	return s.GRPCProviderServer.ReadDataSource(ctx, req)
+	return &tfprotov5.ReadDataSourceResponse{State: state, Diagnostics: protocolDiagnostics(diagnostics(source.attributes, c.warnings, err))}, nil
 }
 
 func (s *protocolServer) ReadResource(ctx context.Context, req *tfprotov5.ReadResourceRequest) (*tfprotov5.ReadResourceResponse, error) {

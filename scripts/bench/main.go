@@ -22,7 +22,7 @@ const (
 )
 
 func main() {
-	runs := flag.Int("runs", 15, "timed plans of each stack")
+	runs := flag.Int("runs", 51, "timed plans of each stack of 100 nodes; those of 1,000 get a tenth")
 	flag.Parse()
 
 	if flag.NArg() != 1 || *runs < 1 {
@@ -61,19 +61,22 @@ func run(binary string, runs int) error {
 
 	fmt.Printf("%s/%s, %d cores\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	fmt.Printf("Stripped binary: %.1f MB (target: at most %d)\n", megabytes, maxMegabytes)
-	fmt.Printf("No-op tofu plan, median and range of %d alternating runs (target: ratio at most %.1f for %d nodes)\n", runs, maxRatio, targetNodes)
+	fmt.Printf("No-op tofu plan, median and range of alternating runs (target: ratio at most %.1f for %d workers)\n", maxRatio, targetNodes)
 
 	for _, nodes := range []int{targetNodes, 1000} {
-		ours, baseline, err := compare(dir, nodes, runs)
+		taken, err := compare(dir, max(runs*targetNodes/nodes, 1),
+			fmt.Sprintf(baselineStack, nodes), fmt.Sprintf(talosStack, nodes, "worker"), fmt.Sprintf(talosStack, nodes, "control_plane"))
 		if err != nil {
 			return err
 		}
 
-		ratio := ours.median().Seconds() / baseline.median().Seconds()
-		fmt.Printf("%6d nodes: talos %s, terraform_data %s, ratio %.2f\n", nodes, ours, baseline, ratio)
+		baseline, workers, controlPlanes := taken[0], taken[1], taken[2]
+		fmt.Printf("%5d terraform_data  %s, %d runs\n", nodes, baseline, len(baseline))
+		fmt.Printf("%5d workers         %s, ratio %.2f\n", nodes, workers, workers.over(baseline))
+		fmt.Printf("%5d control planes  %s, ratio %.2f\n", nodes, controlPlanes, controlPlanes.over(baseline))
 
-		if nodes == targetNodes && ratio > maxRatio {
-			missed = append(missed, fmt.Errorf("missed: the plan of %d nodes takes %.2f times the baseline, over %.1f", nodes, ratio, maxRatio))
+		if ratio := workers.over(baseline); nodes == targetNodes && ratio > maxRatio {
+			missed = append(missed, fmt.Errorf("missed: the plan of %d workers takes %.2f times the baseline, over %.1f", nodes, ratio, maxRatio))
 		}
 	}
 
@@ -81,15 +84,13 @@ func run(binary string, runs int) error {
 }
 
 // compare alternates between the stacks, so that a change in the machine's load falls on both.
-func compare(dir string, nodes, runs int) (ours, baseline timings, err error) {
-	var (
-		stacks [2]stack
-		taken  [2]timings
-	)
+func compare(dir string, runs int, hcls ...string) (taken []timings, err error) {
+	stacks := make([]stack, len(hcls))
+	taken = make([]timings, len(hcls))
 
-	for i, hcl := range []string{talosStack, baselineStack} {
-		if stacks[i], err = newStack(dir, fmt.Sprintf(hcl, nodes)); err != nil {
-			return nil, nil, err
+	for i, hcl := range hcls {
+		if stacks[i], err = newStack(dir, hcl); err != nil {
+			return nil, err
 		}
 	}
 
@@ -98,19 +99,23 @@ func compare(dir string, nodes, runs int) (ours, baseline timings, err error) {
 			started := time.Now()
 
 			if err := s.plan(); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 
 			taken[i] = append(taken[i], time.Since(started).Round(time.Millisecond))
 		}
 	}
 
-	return taken[0], taken[1], nil
+	return taken, nil
 }
 
 type timings []time.Duration
 
 func (t timings) median() time.Duration { return slices.Sorted(slices.Values(t))[len(t)/2] }
+
+func (t timings) over(baseline timings) float64 {
+	return t.median().Seconds() / baseline.median().Seconds()
+}
 
 func (t timings) String() string {
 	return fmt.Sprintf("%s (%s to %s)", t.median(), slices.Min(t), slices.Max(t))

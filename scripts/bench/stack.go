@@ -26,7 +26,7 @@ resource "talos_gen_config" "this" {
 
 data "talos_machineconfig_patch" "node" {
   count        = %d
-  config       = talos_gen_config.this.control_plane_config
+  config       = talos_gen_config.this.%s_config
   config_patch = [yamlencode({ machine = { network = { hostname = "node-${count.index}" } } })]
 }
 `
