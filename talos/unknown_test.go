@@ -3,6 +3,7 @@ package talos_test
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -164,14 +165,6 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 		s.Write("controlplane.yaml", cluster.controlPlane)
 		s.Write("talosconfig", cluster.talosconfig)
 
-		connected := func(values map[string]string) map[string]string {
-			maps.Copy(values, map[string]string{
-				"node": address, "endpoint": address, "talos_config": `file("talosconfig")`, "talos_config_wo": `""`,
-				"machine_ca": `""`, "machine_crt": `""`, "machine_key": `""`,
-			})
-
-			return values
-		}
 		patch := `["machine: {nodeLabels: {stage: ${local.round}}}"]`
 
 		require.NoError(t, network.Settle())
@@ -179,20 +172,62 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 		applyWithUnknowns(t, s, "", map[string]map[string]string{
 			"data talos_machineconfig_patch": {"config": `file("controlplane.yaml")`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`},
 			"resource talos_gen_secrets":     {"talos_version": `(local.round == "one" ? "v1.6" : "v1.5")`},
-			"resource talos_apply_config": connected(map[string]string{
+			"resource talos_apply_config": connectedTo(address, map[string]string{
 				"config": `file("controlplane.yaml")`, "config_wo": `""`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`,
 				"role": `"controlplane"`, "mode": `"auto"`, "insecure": "false", "cert_fingerprint": `[""]`,
 				"reset_on_destroy": "false", "wipe": `"state"`,
 			}),
-			"resource talos_bootstrap": connected(map[string]string{
+			"resource talos_bootstrap": connectedTo(address, map[string]string{
 				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`,
 				"renew_before": `"${length(local.round)}h"`, "store_kubeconfig": "true",
 			}),
-			"resource talos_health": connected(map[string]string{
+			"resource talos_health": connectedTo(address, map[string]string{
 				"control_plane_nodes": "[" + address + "]", "worker_nodes": `[""]`, "wait_for": `"etcd"`, "triggers": `{round = local.round}`,
 			}),
 		})
 		assert.Equal(t, "two", stageOf(t, n.Config()))
 		assert.Equal(t, n.Config(), s.Attr("data.talos_machineconfig_patch.config_patch_1", "patched_config"))
 	})
+}
+
+func TestOperationsWithEachArgumentUnknown(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		cluster := newRunningCluster(t, "v1.13.5", 1, 1)
+		controlPlane, worker := acctest.Quote(cluster.controlPlanes[0].Address()), acctest.Quote(cluster.workers[0].Address())
+		s.Write("secrets.yaml", cluster.secrets)
+		s.Write("talosconfig", cluster.talosconfig)
+
+		get := connectedTo(controlPlane, map[string]string{
+			"type": `"disks"`, "resource_id": `"sda"`, "namespace": `"runtime"`, "insecure": "false", "cert_fingerprint": `[""]`,
+		})
+		delete(get, "talos_config_wo")
+
+		applyWithUnknowns(t, s, "", map[string]map[string]string{
+			"data talos_get": get,
+			"resource talos_config_new": {
+				"with_secrets": `file("secrets.yaml")`, "roles": `["os:reader"]`, "endpoints": "[" + controlPlane + "]",
+				"nodes": "[" + worker + "]", "context": "local.round", "crt_ttl": `"100h"`, "renew_before": `"1h"`,
+			},
+			"resource talos_etcd_snapshot": connectedTo(controlPlane, map[string]string{
+				"path": acctest.Quote(filepath.Join(s.Dir, "etcd.snapshot")), "triggers": `{round = local.round}`,
+			}),
+			"resource talos_reboot": connectedTo(worker, map[string]string{"triggers": `{round = "always"}`}),
+			"resource talos_upgrade": connectedTo(worker, map[string]string{
+				"image": `"` + stockInstaller + `:${local.round == "one" ? "v1.13.5" : "v1.13.9"}"`, "drain": "false",
+			}),
+		})
+		assert.Equal(t, "v1.13.9", cluster.workers[0].Version())
+		assert.Equal(t, 1, cluster.workers[0].Calls("LifecycleService/Upgrade"))
+		assert.Equal(t, 10, cluster.workers[0].Reboots(), "one for each talos_reboot, and the upgrade's")
+	})
+}
+
+// connectedTo adds the arguments that every type about one node has.
+func connectedTo(address string, values map[string]string) map[string]string {
+	maps.Copy(values, map[string]string{
+		"node": address, "endpoint": address, "talos_config": `file("talosconfig")`, "talos_config_wo": `""`,
+		"machine_ca": `""`, "machine_crt": `""`, "machine_key": `""`,
+	})
+
+	return values
 }

@@ -21,7 +21,7 @@ type Stack struct {
 	// Dir is the folder. Tests that use @file give an absolute path, or call AsProcess.
 	Dir string
 
-	t           *testing.T
+	t           testing.TB
 	home        string
 	env         []string
 	asProcess   bool
@@ -42,7 +42,7 @@ func EachCLI(t *testing.T, test func(t *testing.T, s *Stack)) {
 }
 
 // New makes an empty stack. Its provider is served inside the test process, anew for each command.
-func New(t *testing.T, cli string) *Stack {
+func New(t testing.TB, cli string) *Stack {
 	t.Helper()
 
 	s := &Stack{CLI: cli, Dir: t.TempDir(), t: t, home: t.TempDir()}
