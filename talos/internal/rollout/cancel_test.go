@@ -17,11 +17,10 @@ import (
 // forever is a timeout that no test reaches, so only the interrupt can end these waits.
 const forever = time.Hour
 
-func TestAnInterruptEndsEveryWaitAndSaysWhatItSaw(t *testing.T) {
-	t.Parallel()
+type wait = func(context.Context) error
 
-	type wait = func(context.Context) error
-
+// endlessWaits sets up each kind of wait, by what its error says.
+func endlessWaits() map[string]func(*fixture) wait {
 	apply := func(f *fixture, changes ...rollout.Change) wait {
 		return func(ctx context.Context) error { return f.applyEach(ctx, forever, changes...)[0] }
 	}
@@ -38,7 +37,7 @@ func TestAnInterruptEndsEveryWaitAndSaysWhatItSaw(t *testing.T) {
 		}
 	}
 
-	for saw, prepare := range map[string]func(*fixture) wait{
+	return map[string]func(*fixture) wait{
 		"it does not answer": func(f *fixture) wait {
 			f.start(1, 0).controlPlanes[0].Inject(talostest.Hang)
 
@@ -116,7 +115,50 @@ func TestAnInterruptEndsEveryWaitAndSaysWhatItSaw(t *testing.T) {
 				return err
 			}
 		},
-	} {
+		"default/guarded": func(f *fixture) wait {
+			n := f.start(1, 1).workers[0]
+			require.NoError(f.t, f.Kubernetes().AddPod(n, "guarded"))
+			require.NoError(f.t, f.Kubernetes().BlockEviction("guarded"))
+
+			image, err := node.ParseImage("ghcr.io/siderolabs/installer:v1.13.10")
+			require.NoError(f.t, err)
+
+			return func(ctx context.Context) error {
+				_, _, err := f.Upgrade(ctx, rollout.UpgradeRequest{Member: f.member(n), Image: image, Drain: true, Timeout: forever})
+
+				return err
+			}
+		},
+	}
+}
+
+// BenchmarkInterrupt reports how long each wait goes on after Ctrl-C.
+func BenchmarkInterrupt(b *testing.B) {
+	for saw, prepare := range endlessWaits() {
+		b.Run(saw, func(b *testing.B) {
+			var longest time.Duration
+
+			for b.Loop() {
+				run := prepare(newFixture(b))
+				interrupted := time.Now().Add(time.Second)
+
+				ctx, cancel := context.WithCancel(b.Context())
+				time.AfterFunc(time.Until(interrupted), cancel)
+
+				require.ErrorContains(b, run(ctx), saw)
+				longest = max(longest, time.Since(interrupted))
+			}
+
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(longest.Seconds()*1000, "ms-to-stop")
+		})
+	}
+}
+
+func TestAnInterruptEndsEveryWaitAndSaysWhatItSaw(t *testing.T) {
+	t.Parallel()
+
+	for saw, prepare := range endlessWaits() {
 		t.Run(saw, func(t *testing.T) {
 			t.Parallel()
 

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"terraform-provider-talos/talos/internal/kube"
@@ -30,11 +31,20 @@ func (d *drain) run(ctx context.Context, client *node.Client) error {
 		return err
 	}
 
-	if err = d.kubernetes.Drain(ctx, d.name); err != nil {
-		return node.Errorf(d.Target, "%v", err).WithMend("it was not upgraded: let those pods move, raise the timeout, or set drain = false")
-	}
+	const mend = "it was not upgraded: let those pods move, raise the timeout, or set drain = false"
 
-	return nil
+	start := time.Now()
+
+	switch err = d.kubernetes.Drain(ctx, d.name); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		seen := strings.TrimSuffix(err.Error(), ": "+ctx.Err().Error())
+
+		return node.GaveUp(node.Pending(d.Target, "%s", seen).WithMend(mend), ctx.Err(), time.Since(start))
+	default:
+		return node.Errorf(d.Target, "%v", err).WithMend(mend)
+	}
 }
 
 // connect leaves kubernetes nil if there is nothing to drain.
