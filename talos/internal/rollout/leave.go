@@ -50,7 +50,9 @@ func (r *removal) remove(ctx context.Context) error {
 		case errors.Is(err, errReconfigured):
 			r.warnf("booted from its user data after the wipe, so it was reset again and powered off")
 
-			powerOff, rejoins = true, d.memberID != 0
+			if powerOff, rejoins = true, d.memberID != 0; rejoins {
+				r.awaitRejoin(ctx)
+			}
 		case !errors.Is(err, errNotTaken):
 			defer turn.leave()
 
@@ -61,6 +63,22 @@ func (r *removal) remove(ctx context.Context) error {
 	}
 
 	return r.cluster.record(r.Target, r.errNeverTaken())
+}
+
+// awaitRejoin lets the node finish joining etcd again, since a reset in the middle of that would leave a dead member
+// behind. One that does not join has nothing to leave.
+func (r *removal) awaitRejoin(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, r.timeout/2)
+	defer cancel()
+
+	_ = node.Poll(ctx, func(ctx context.Context) error {
+		view, err := viewEtcd(ctx, r.client)
+		if err == nil && view.standing != voting {
+			err = node.Pending(r.Target, "joining etcd")
+		}
+
+		return err
+	})
 }
 
 // planDeparture gives a passing error while the members that stay could not hold quorum.

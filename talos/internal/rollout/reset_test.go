@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -211,9 +212,18 @@ func TestANodeThatBootsFromUserDataAgainDoesNotStayAMember(t *testing.T) {
 
 	f.await("the wipe", func() bool { return !n.Up() && !slices.Contains(f.EtcdMembers(), n.Address()) })
 	require.NoError(t, n.SetConfig(userData))
+
+	var membersAtSecondReset atomic.Int32
+
+	n.OnCall(func(method string) {
+		if method == "Reset" {
+			membersAtSecondReset.Store(int32(len(f.EtcdMembers())))
+		}
+	})
 	n.Heal()
 
 	require.NoError(t, <-done)
+	assert.EqualValues(t, 3, membersAtSecondReset.Load(), "it must not be reset while it joins")
 	require.Len(t, report.Warnings, 1)
 	assert.Contains(t, report.Warnings[0], "powered off")
 	assert.False(t, n.Up())
