@@ -84,7 +84,7 @@ nix-check: ## Check the flake and its lock, offline
 	scripts/check-nix.sh
 
 release-config-check: ## Check .goreleaser.yml
-	$(call with,goreleaser) goreleaser check
+	$(call with,goreleaser) scripts/check-release-config.sh
 
 release-check: ## Make a signed snapshot release of HEAD and use it as a stranger would (slow)
 	$(call with,tofu terraform goreleaser) scripts/check-release.sh
