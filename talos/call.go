@@ -91,10 +91,19 @@ func (c *call) timeout(operation string) time.Duration {
 	return limit
 }
 
+// documentation adds the default of the timeouts, whose block the SDK cannot describe.
+func (r resourceType) documentation() string {
+	if len(r.timeouts) == 0 {
+		return r.description
+	}
+
+	return fmt.Sprintf("%s Its `timeouts` default to `%.0fm`.", r.description, r.defaultTimeout.Minutes())
+}
+
 // sdk uses the WithoutTimeout functions, since the SDK's clock would count time spent queueing.
 func (r resourceType) sdk() *schema.Resource {
 	resource := &schema.Resource{
-		Description:          r.description,
+		Description:          r.documentation(),
 		Schema:               r.attributes,
 		SchemaVersion:        len(r.upgraders),
 		StateUpgraders:       r.upgraders,
@@ -125,7 +134,7 @@ func (r resourceType) sdk() *schema.Resource {
 
 // sdkDataSource gives the SDK the schema alone: runRead serves the read.
 func (r resourceType) sdkDataSource() *schema.Resource {
-	return &schema.Resource{Description: r.description, Schema: r.attributes, Timeouts: r.sdk().Timeouts, ReadWithoutTimeout: schema.NoopContext}
+	return &schema.Resource{Description: r.documentation(), Schema: r.attributes, Timeouts: r.sdk().Timeouts, ReadWithoutTimeout: schema.NoopContext}
 }
 
 // serve runs a step and stores what it changed. A create that fails stores nothing, so that

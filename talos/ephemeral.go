@@ -2,7 +2,6 @@ package talos
 
 import (
 	"context"
-	"fmt"
 	"maps"
 
 	"github.com/hashicorp/go-cty/cty"
@@ -86,7 +85,7 @@ func (e ephemeralResource) Metadata(_ context.Context, _ ephemeral.MetadataReque
 }
 
 func (e ephemeralResource) Schema(_ context.Context, _ ephemeral.SchemaRequest, resp *ephemeral.SchemaResponse) {
-	resp.Schema = ephemeralschema.Schema{Description: e.description, Attributes: map[string]ephemeralschema.Attribute{}}
+	resp.Schema = ephemeralschema.Schema{Description: e.documentation(), Attributes: map[string]ephemeralschema.Attribute{}}
 
 	for name, attribute := range e.attributes {
 		resp.Schema.Attributes[name] = ephemeralAttribute(attribute)
@@ -95,7 +94,7 @@ func (e ephemeralResource) Schema(_ context.Context, _ ephemeral.SchemaRequest, 
 	if len(e.timeouts) > 0 {
 		resp.Schema.Blocks = map[string]ephemeralschema.Block{
 			schema.TimeoutsConfigKey: ephemeralschema.SingleNestedBlock{Attributes: map[string]ephemeralschema.Attribute{
-				schema.TimeoutRead: ephemeralAttribute(optionalString(fmt.Sprintf("How long to wait. Defaults to `%s`.", e.defaultTimeout))),
+				schema.TimeoutRead: ephemeralAttribute(optionalString("How long to wait.")),
 			}},
 		}
 	}
