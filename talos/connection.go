@@ -195,6 +195,12 @@ func pemsOf(o object) machineconfig.ClientCertificate {
 	return machineconfig.ClientCertificate{CA: o.str("machine_ca"), Crt: o.str("machine_crt"), Key: o.str("machine_key")}
 }
 
+func setPEMs(o object, certificate machineconfig.ClientCertificate) {
+	o.setStr("machine_ca", certificate.CA)
+	o.setStr("machine_crt", certificate.Crt)
+	o.setStr("machine_key", certificate.Key)
+}
+
 func (s *session) credentialsOf(o object) (node.Credentials, error) {
 	certificate, source, err := s.certificateOf(o)
 	if err != nil {

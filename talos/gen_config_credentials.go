@@ -102,9 +102,7 @@ func (c *cluster) issueAdmin(now time.Time) error {
 		return err
 	}
 
-	c.next.setStr("machine_ca", certificate.CA)
-	c.next.setStr("machine_crt", certificate.Crt)
-	c.next.setStr("machine_key", certificate.Key)
+	setPEMs(c.next, certificate)
 
 	return c.writeTalosconfig()
 }

@@ -51,9 +51,7 @@ func upgradeGenConfigV0(state object) {
 	}
 
 	if admin, err := machineconfig.ParseTalosconfig(state.str("talos_config"), ""); err == nil {
-		state.setStr("machine_ca", admin.CA)
-		state.setStr("machine_crt", admin.Crt)
-		state.setStr("machine_key", admin.Key)
+		setPEMs(state, admin)
 	}
 
 	if state.isSet("control_plane_config") {

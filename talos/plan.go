@@ -18,10 +18,6 @@ func (r resourceType) runPlan(ctx context.Context, c *call) error {
 
 	for name := range c.config {
 		c.next[name] = r.proposed(c, name)
-
-		if r.attribute(name).ForceNew && !c.creating() && c.changed(name) {
-			c.replacedBy = append(c.replacedBy, name)
-		}
 	}
 
 	err := r.checkTimeouts(c.config)

@@ -23,12 +23,12 @@ type protocolServer struct {
 	resourceShapes, dataSourceShapes map[string]shape
 }
 
-func newProtocolServer(provider *schema.Provider, types map[string]resourceType) *protocolServer {
+func newProtocolServer(provider *schema.Provider, types, dataSources map[string]resourceType) *protocolServer {
 	return &protocolServer{
 		GRPCProviderServer: schema.NewGRPCProviderServer(provider),
 		provider:           provider,
 		types:              types,
-		dataSources:        dataSourceTypes(),
+		dataSources:        dataSources,
 		resourceShapes:     shapesOf(provider.ResourcesMap),
 		dataSourceShapes:   shapesOf(provider.DataSourcesMap),
 	}

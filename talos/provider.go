@@ -36,7 +36,7 @@ func dataSourceTypes() map[string]resourceType {
 	}
 }
 
-func newProvider(types map[string]resourceType) *schema.Provider {
+func newProvider(types, dataSources map[string]resourceType) *schema.Provider {
 	provider := &schema.Provider{
 		Schema: attributes{
 			"talos_config": secret(optionalString(
@@ -63,7 +63,7 @@ func newProvider(types map[string]resourceType) *schema.Provider {
 		provider.ResourcesMap[name] = resource.sdk()
 	}
 
-	for name, source := range dataSourceTypes() {
+	for name, source := range dataSources {
 		provider.DataSourcesMap[name] = source.sdkDataSource()
 	}
 

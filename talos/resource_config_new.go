@@ -130,9 +130,7 @@ func renewClientConfig(o object, now time.Time) error {
 		return err
 	}
 
-	o.setStr("machine_ca", certificate.CA)
-	o.setStr("machine_crt", certificate.Crt)
-	o.setStr("machine_key", certificate.Key)
+	setPEMs(o, certificate)
 	o.setStr("expires_at", parseCertificate(certificate.Crt).NotAfter.UTC().Format(time.RFC3339))
 
 	return writeClientConfig(o)

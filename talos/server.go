@@ -11,11 +11,11 @@ import (
 
 // NewServer makes one instance of the provider, with a rollout lock of its own.
 func NewServer(version string) (tfprotov5.ProviderServer, error) {
-	types := resourceTypes()
-	sdk := newProvider(types)
+	types, dataSources := resourceTypes(), dataSourceTypes()
+	sdk := newProvider(types, dataSources)
 
 	mux, err := tf5muxserver.NewMuxServer(context.Background(),
-		func() tfprotov5.ProviderServer { return newProtocolServer(sdk, types) },
+		func() tfprotov5.ProviderServer { return newProtocolServer(sdk, types, dataSources) },
 		providerserver.NewProtocol5(ephemeralProvider{sdk: sdk, version: version}),
 	)
 	if err != nil {
