@@ -1,0 +1,155 @@
+package compatibility_test
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	tfjson "github.com/hashicorp/terraform-json"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/talostest"
+)
+
+// newAtEachRead are the attributes that hold a new certificate, or the node's own timestamps.
+var newAtEachRead = []string{
+	"data.talos_kubeconfig.this.id", "data.talos_kubeconfig.this.raw", "data.talos_kubeconfig.this.client_certificate",
+	"data.talos_kubeconfig.this.client_key", "data.talos_get.this.json",
+}
+
+func TestStateOpensWholeAndTakesAnEdit(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		nodes := restore(t, s)
+		stored := storedResources(t, s.Read("terraform.tfstate"))
+
+		s.PlanEmpty("-refresh=false")
+		// A refresh that fails keeps state and only warns, which gives an empty plan too.
+		assert.NotContains(t, s.PlanEmpty(), "Warning: node ")
+		assert.Contains(t, s.Apply(), "0 added, 0 changed, 0 destroyed")
+
+		current, old := storedResources(t, s.Read("terraform.tfstate")), recordedSchemas(t)
+		for address, was := range stored {
+			assertKept(t, address, old[was.typeName].Block, was.attributes, current[address].attributes)
+		}
+
+		for name, n := range nodes {
+			assert.Positive(t, n.Calls(""), "%s was never read", name)
+			assert.Zero(t, n.Calls("ApplyConfiguration"), name)
+			assertUndisturbed(t, name, n)
+		}
+
+		configs := map[string]string{}
+		for name, n := range nodes {
+			configs[name] = n.Config()
+		}
+
+		s.Apply("-var=stage=after")
+		s.PlanEmpty("-var=stage=after")
+
+		for name, n := range nodes {
+			require.Contains(t, configs[name], "stage: before", name)
+			assert.Equal(t, strings.Replace(configs[name], "stage: before", "stage: after", 1), n.Config(), name)
+			assertUndisturbed(t, name, n)
+		}
+	})
+}
+
+func TestStateOpensWithAllNodesOff(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		nodes := restore(t, s)
+		for _, n := range nodes {
+			n.PowerOff()
+		}
+
+		assert.Contains(t, s.PlanEmpty("-var=read_nodes=false"), "Warning: node ")
+	})
+}
+
+func TestStateHoldsEveryTypeOfTheRelease(t *testing.T) {
+	t.Parallel()
+
+	var held []string
+	for _, resource := range storedResources(t, recorded(t, "state.template.json")) {
+		held = append(held, resource.typeName)
+	}
+
+	assert.ElementsMatch(t, []string{"provider", "ephemeral.talos_gen_config", "ephemeral.talos_kubeconfig"},
+		missing(slices.Collect(maps.Keys(recordedSchemas(t))), held), "only these have no state")
+}
+
+func assertUndisturbed(t *testing.T, name string, n *talostest.Node) {
+	t.Helper()
+
+	assert.Zero(t, n.Reboots(), name)
+
+	for _, method := range []string{"Bootstrap", "EtcdSnapshot", "Reboot", "Reset", "Upgrade"} {
+		assert.Zero(t, n.Calls(method), "%s: %s", name, method)
+	}
+}
+
+// assertKept follows the old schema, so that a block may gain attributes while a map may gain no key.
+func assertKept(t *testing.T, path string, schema *tfjson.SchemaBlock, was, is any) {
+	t.Helper()
+
+	switch was := was.(type) {
+	case []any:
+		blocks, _ := is.([]any)
+		require.Len(t, blocks, len(was), path)
+
+		for i := range was {
+			assertKept(t, path, schema, was[i], blocks[i])
+		}
+	case map[string]any:
+		attributes, _ := is.(map[string]any)
+
+		for name, value := range was {
+			at := path + "." + name
+			kept, ok := attributes[name]
+			require.True(t, ok, "%s is gone", at)
+
+			switch nested := schema.NestedBlocks[name]; {
+			case nested != nil:
+				assertKept(t, at, nested.Block, value, kept)
+			case slices.Contains(newAtEachRead, at):
+				assert.NotEmpty(t, kept, at)
+			default:
+				assert.Equal(t, value, kept, at)
+			}
+		}
+	default:
+		assert.Equal(t, was, is, path)
+	}
+}
+
+type storedResource struct {
+	typeName   string
+	attributes map[string]any
+}
+
+// storedResources gives the one instance of each resource, by its address without an index.
+func storedResources(t testing.TB, text string) map[string]storedResource {
+	t.Helper()
+
+	var state struct {
+		Resources []struct {
+			Mode, Type, Name string
+			Instances        []struct{ Attributes map[string]any }
+		}
+	}
+
+	require.NoError(t, json.Unmarshal([]byte(text), &state))
+
+	resources := map[string]storedResource{}
+
+	for _, resource := range state.Resources {
+		typeName := strings.TrimPrefix(resource.Mode+"."+resource.Type, "managed.")
+		require.Len(t, resource.Instances, 1, typeName)
+		resources[typeName+"."+resource.Name] = storedResource{typeName, resource.Instances[0].Attributes}
+	}
+
+	return resources
+}
