@@ -132,8 +132,8 @@ func TestInstallUnderTheOldNameWithItsLockFile(t *testing.T) {
 		u.require("tensor5/talos", "~> 0.1")
 		u.lockOldProvider(cli)
 
-		u.follow(cli, u.make("new", "install", "AS=tensor5/talos", "VERSION=0.4.0"))
-		u.requireInUse("0.4.0", "new")
+		u.follow(cli, u.make("new", "install", "AS=tensor5/talos", "VERSION=0.5.0"))
+		u.requireInUse("0.5.0", "new")
 	})
 }
 
@@ -142,11 +142,11 @@ func TestInstallUnderTheOldNameWithoutUpgradingOthers(t *testing.T) {
 		u.require("tensor5/talos", "~> 0.1")
 		u.lockOldProvider(cli)
 
-		u.make("new", "install", "AS=tensor5/talos", "VERSION=0.4.0")
+		u.make("new", "install", "AS=tensor5/talos", "VERSION=0.5.0")
 		u.write(filepath.Join(u.stack, ".terraform.lock.hcl"), "# its only block is deleted\n")
 		u.run(cli, "init")
-		u.requireInUse("0.4.0", "new")
-		assert.Contains(u.t, u.run(cli, "version"), "tensor5/talos v0.4.0")
+		u.requireInUse("0.5.0", "new")
+		assert.Contains(u.t, u.run(cli, "version"), "tensor5/talos v0.5.0")
 	})
 }
 
@@ -170,8 +170,8 @@ func TestInstallRefusesBadNames(t *testing.T) {
 		"AS=talos":          "is not a provider source",
 		"AS=../../talos":    "is not a provider source",
 		"AS=my name/talos":  "is not a provider source",
-		"VERSION=v0.4.0":    "is not a version",
-		"VERSION=0.4.0/../": "is not a version",
+		"VERSION=v0.5.0":    "is not a version",
+		"VERSION=0.5.0/../": "is not a version",
 	} {
 		output, err := u.try(u.makeCommand("new", "install", argument)...)
 		require.Error(t, err, argument)

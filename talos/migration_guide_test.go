@@ -90,7 +90,7 @@ func TestSwitchUnderTheOldAddress(t *testing.T) {
 
 		installByGuide(t, s, "install-as")
 		assert.Contains(t, runGuide(t, s, "init-upgrade"), "No changes.")
-		assert.Contains(t, s.Read(".terraform.lock.hcl"), `"0.4.0"`)
+		assert.Contains(t, s.Read(".terraform.lock.hcl"), `"0.5.0"`)
 	})
 }
 

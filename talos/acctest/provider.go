@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	version         = "0.4.0"
+	version         = "0.5.0"
 	pidFileVariable = "ACCTEST_PROVIDER_PID_FILE"
 )
 
