@@ -1,7 +1,6 @@
 package machineconfig
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -108,13 +107,7 @@ func roleOf(main *yamltree.Node) Role {
 }
 
 // MachineCA is the Talos CA's certificate as PEM, or "".
-func (c *Config) MachineCA() string {
-	crt, err := base64.StdEncoding.DecodeString(c.main().TextAt("machine", "ca", "crt"))
-	if err != nil {
-		return ""
-	}
-	return string(crt)
-}
+func (c *Config) MachineCA() string { return c.secret(machineCrt) }
 
 // KubernetesVersions returns the versions in the images' tags, such as "1.36.3", or "" where there is none.
 func (c *Config) KubernetesVersions() (apiServer, kubelet string) {

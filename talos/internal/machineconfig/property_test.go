@@ -82,7 +82,7 @@ func TestAnyTextNamesATalosconfigContext(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		name := anyText().Filter(func(s string) bool { return s != "" }).Draw(t, "name")
-		want := ClientCertificate{"ca", "crt", "key"}
+		want := ClientCertificate{"ca", "crt", "key", []string{name}}
 		text, err := want.Talosconfig(name, []string{name}, nil)
 		require.NoError(t, err)
 		got, err := ParseTalosconfig(text, "")

@@ -123,7 +123,7 @@ func TestIssueClient(t *testing.T) {
 
 func TestTalosconfigIsWhatMachineryWrites(t *testing.T) {
 	t.Parallel()
-	client := ClientCertificate{"ca", "crt", "key"}
+	client := ClientCertificate{CA: "ca", Crt: "crt", Key: "key"}
 	text, err := client.Talosconfig("demo", []string{"192.0.2.1"}, []string{"a.example.com"})
 	require.NoError(t, err)
 	loaded, err := clientconfig.FromString(text)

@@ -20,6 +20,8 @@ import (
 type meaning struct {
 	facts map[string]fact // by path
 	key   []byte          // of the digests
+	// secretless is set if the config holds nothing to make that key of.
+	secretless bool
 }
 
 type fact struct {
@@ -28,11 +30,20 @@ type fact struct {
 }
 
 // Fingerprint is a digest of the config's meaning, keyed by its own secrets. Comments, the order of keys and
-// documents, empty values and re-encoding by Talos's tools do not change it.
+// documents, empty values and re-encoding by Talos's tools do not change it. In a config that holds no secret,
+// nor do the values that Summary hides: a guess at them could be checked.
 func (c *Config) Fingerprint() string {
 	m := c.meaning()
 	mac := hmac.New(sha256.New, m.key)
-	m.writeTo(mac)
+	m.writeTo(mac, slices.Sorted(maps.Keys(m.facts)))
+	return hex.EncodeToString(mac.Sum(nil)[:8])
+}
+
+// ChangeDigest is equal for the nodes of a cluster on which the same paths get the same values.
+func (c *Config) ChangeDigest(next *Config) string {
+	m := next.meaning()
+	mac := hmac.New(sha256.New, m.key)
+	m.writeTo(mac, c.ChangedPaths(next))
 	return hex.EncodeToString(mac.Sum(nil)[:8])
 }
 
@@ -42,7 +53,12 @@ func (c *Config) Summary() map[string]string {
 	summary := make(map[string]string, len(m.facts))
 	mac := hmac.New(sha256.New, m.key)
 	for path, f := range m.facts {
-		if summary[path] = f.shown; f.shown == "" {
+		switch {
+		case f.shown != "":
+			summary[path] = f.shown
+		case m.secretless:
+			summary[path] = "(hidden)"
+		default:
 			mac.Reset()
 			mac.Write(append([]byte(path), f.hash[:]...))
 			summary[path] = "digest:" + hex.EncodeToString(mac.Sum(nil)[:5])
@@ -70,9 +86,13 @@ func (m *meaning) changedPaths(next *meaning) []string {
 	return changed
 }
 
-func (m *meaning) writeTo(w io.Writer) {
-	for _, path := range slices.Sorted(maps.Keys(m.facts)) {
-		_, _ = fmt.Fprintf(w, "%q%x", path, m.facts[path].hash) // w is a hash, which cannot fail
+func (m *meaning) writeTo(w io.Writer, paths []string) {
+	for _, path := range paths {
+		f := m.facts[path]
+		if m.secretless && f.shown == "" {
+			f = fact{}
+		}
+		_, _ = fmt.Fprintf(w, "%q%x", path, f.hash) // w is a hash, which cannot fail
 	}
 }
 
@@ -86,11 +106,13 @@ func (docs documents) meaning() *meaning {
 		m.addDocument(d)
 	}
 
+	m.secretless = !docs.holdSecret()
+
 	main := docs.root(mainID)
 	hash := sha256.New()
 	material := main.TextAt("machine", "token") + main.TextAt("cluster", "token") + main.TextAt("cluster", "secret")
 	if hash.Write([]byte(material)); material == "" {
-		m.writeTo(hash) // with no secret to key them, digests are as hard to guess as the whole config
+		m.writeTo(hash, slices.Sorted(maps.Keys(m.facts))) // a CA's key is among them, unless it is secretless
 	}
 	m.key = hash.Sum(nil)
 	return m

@@ -15,7 +15,11 @@ import (
 )
 
 // ClientCertificate is what a client of the Talos API needs, as PEM.
-type ClientCertificate struct{ CA, Crt, Key string }
+type ClientCertificate struct {
+	CA, Crt, Key string
+	// Endpoints are those of the talosconfig that it was read from.
+	Endpoints []string
+}
 
 // CheckRoles refuses an empty list of Talos API roles, or one that Talos does not know.
 func CheckRoles(roles []string) error {
@@ -104,5 +108,9 @@ func ParseTalosconfig(text, context string) (ClientCertificate, error) {
 		}
 		parts[i] = string(decoded)
 	}
-	return ClientCertificate{CA: parts[0], Crt: parts[1], Key: parts[2]}, nil
+	certificate := ClientCertificate{CA: parts[0], Crt: parts[1], Key: parts[2]}
+	for _, endpoint := range entry.Get("endpoints").Elements() {
+		certificate.Endpoints = append(certificate.Endpoints, endpoint.Text)
+	}
+	return certificate, nil
 }

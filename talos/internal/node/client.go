@@ -45,6 +45,11 @@ func Dial(target Target, credentials Credentials) (*Client, error) {
 		return nil, Errorf(target, "no credentials were given").WithMend("set talos_config")
 	}
 
+	// An empty host would be this machine.
+	if target.Endpoint.Host == "" {
+		return nil, Errorf(target, "its address is not known")
+	}
+
 	return newClient(target, credentials, &tls.Config{
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection verifies, and tells the failures apart.
 		VerifyConnection: func(state tls.ConnectionState) error {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -101,6 +102,15 @@ func (c Credentials) Cluster() string {
 	sum := sha256.Sum256(issuer.RawSubjectPublicKeyInfo)
 
 	return hex.EncodeToString(sum[:])
+}
+
+// Trusts reports whether they accept a node whose certificate is signed by the CA, given as PEM.
+func (c Credentials) Trusts(caPEM string) bool {
+	authorities, err := parseCertificates("ca", caPEM)
+
+	return err == nil && slices.ContainsFunc(c.authorities, func(trusted *x509.Certificate) bool {
+		return bytes.Equal(trusted.RawSubjectPublicKeyInfo, authorities[0].RawSubjectPublicKeyInfo)
+	})
 }
 
 // String keeps the key out of anything that formats credentials.
