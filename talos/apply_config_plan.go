@@ -3,10 +3,15 @@ package talos
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/rollout"
 )
+
+const applyConfigName = "a talos_apply_config"
 
 var configInputs = []string{"config", "config_wo", "config_patch", "allow_unknown_kinds"}
 
@@ -20,39 +25,102 @@ func planApplyConfig(ctx context.Context, c *call) error {
 		c.warn(problemf("talos_config_wo", "is gone after the apply; give the provider credentials too, for drift detection and reset_on_destroy"))
 	}
 
-	if c.movedToAnotherNode() {
-		return planReplacement(c)
+	state, moved := c.nodeState(), c.movedToAnotherNode()
+	if state.takesAnyMachine() {
+		c.next.setUnknown("node_id")
+	}
+
+	if moved {
+		if c.next.setStr("id", spec.address); spec.address == "" {
+			c.next.setUnknown("id")
+		}
 	}
 
 	if !c.config.known(configInputs...) {
 		c.next.setUnknown("summary", "config_digest", "applied", "manifests_version")
 
-		if c.config.isNull("role") && (c.creating() || c.prior.str("applied") == appliedNothing) {
+		if c.config.isNull("role") && (state.applied == "" || state.applied == appliedNothing) {
 			c.next.setUnknown("role")
 		}
 
-		return nil
+		spec.role = machineconfig.Role(c.next.str("role"))
+
+		return c.planNode(ctx, spec.keep(c.plannedCredentials(), "", "", state))
 	}
 
-	patched, err := planConfig(c)
-	if err != nil || !owesConfig(c, spec) {
+	patched, config, err := planConfig(c, state)
+	if err != nil {
 		return err
 	}
 
-	c.warnProblems(patched.Warnings)
+	spec.role = config.Role()
+	keep := spec.keep(c.plannedCredentials(), patched.Config, c.next.str("config_digest"), state)
 
-	return previewConfig(ctx, c, spec, patched.Config)
-}
-
-// planReplacement has no more to do: Terraform plans the new resource by itself.
-func planReplacement(c *call) error {
-	c.replacedBy = addressArguments
-
-	if earlier, err := decodeNode(c.prior, "node"); err == nil && earlier.reset {
-		c.warnf("node %s: is replaced by another node, so it will be reset, which wipes it (%s)", earlier.address, earlier.wipe)
+	if keep.Owed = owesConfig(c, spec, config); keep.Owed {
+		c.warnProblems(patched.Warnings)
 	}
 
-	return nil
+	return c.planNode(ctx, keep)
+}
+
+// nodeState is zero where the address is new, or may be.
+func (c *call) nodeState() nodeState {
+	if c.creating() || c.movedToAnotherNode() {
+		return nodeState{}
+	}
+
+	return c.storedNodeState()
+}
+
+func (c *call) storedNodeState() nodeState {
+	return nodeState{
+		applied: c.prior.str("applied"), nodeID: c.prior.str("node_id"), mode: rollout.Mode(c.prior.str("mode")), failure: c.failure(),
+	}
+}
+
+// storedRemoval is the machine in state. Credentials that cannot be read yet are the apply's to report.
+func (c *call) storedRemoval() rollout.Removal {
+	spec, _ := decodeNode(c.prior, "node")
+
+	credentials, err := c.credentialsOf(c.prior)
+	if err != nil && c.config != nil {
+		credentials, _ = c.credentialsOf(c.config)
+	}
+
+	return spec.removal(credentials, c.storedNodeState())
+}
+
+// leftBehind is the machine at the old address. Turning reset_on_destroy off along with the address spares it.
+func (c *call) leftBehind() rollout.Removal {
+	removal := c.storedRemoval()
+	if c.next.known("reset_on_destroy") && !c.next.flag("reset_on_destroy") {
+		removal.Wipe = ""
+	}
+
+	return removal
+}
+
+func (c *call) planNode(ctx context.Context, keep rollout.Keep) error {
+	keep.New = c.creating()
+	// A create fails unless a control plane answers, so one from before node IDs has been seen too.
+	keep.WasConfigured = !c.nodeState().takesAnyMachine()
+	intent := rollout.Intent{Name: applyConfigName, Keeps: []rollout.Keep{keep}}
+
+	if !c.creating() {
+		intent.Holds = []rollout.Removal{c.storedRemoval()}
+	}
+
+	if c.movedToAnotherNode() {
+		intent.Releases = []rollout.Removal{c.leftBehind()}
+	}
+
+	return c.planIntent(ctx, intent)
+}
+
+func planDestroyApplyConfig(ctx context.Context, c *call) error {
+	holds := []rollout.Removal{c.storedRemoval()}
+
+	return c.planIntent(ctx, rollout.Intent{Name: applyConfigName, Releases: holds, Holds: holds})
 }
 
 // wantedConfig patches and validates the config, which write-only HCL gives at plan and apply alone.
@@ -76,14 +144,22 @@ func wantedConfig(c *call) (machineconfig.Result, *machineconfig.Config, error) 
 	return patched, config, blame(argument, err)
 }
 
-func planConfig(c *call) (machineconfig.Result, error) {
+func planConfig(c *call, state nodeState) (machineconfig.Result, *machineconfig.Config, error) {
 	patched, config, err := wantedConfig(c)
 	if err != nil {
-		return patched, err
+		return patched, nil, err
 	}
 
 	if role := c.config.str("role"); role != "" && role != string(config.Role()) {
-		return patched, problemf("role", "is %s, but the config is that of a %s; give the config of the right role", role, config.Role())
+		return patched, nil, problemf("role", "is %s, but the config is that of a %s; give the config of the right role", role, config.Role())
+	}
+
+	if !config.HoldsSecret() && c.config.isSet("config_wo") {
+		c.warn(problemf("config_wo", "holds no secret of a cluster to key its digests, so a change to a hidden value is not seen; use config"))
+	}
+
+	if !config.HoldsSecret() && keepsOldDigests(c) {
+		return patched, config, nil
 	}
 
 	describeConfig(c.next, config)
@@ -92,7 +168,21 @@ func planConfig(c *call) (machineconfig.Result, error) {
 		c.next["summary"] = c.prior["summary"]
 	}
 
-	return patched, checkRoleKept("config", machineconfig.Role(c.prior.str("role")), config.Role(), c.prior.str("applied"))
+	if state.applied == "" {
+		return patched, config, nil
+	}
+
+	return patched, config, checkRoleKept("config", machineconfig.Role(c.prior.str("role")), config.Role(), state.applied)
+}
+
+// keepsOldDigests holds for the unkeyed digests that 0.4.0 stored, until the config is edited.
+func keepsOldDigests(c *call) bool {
+	unkeyed := slices.ContainsFunc(slices.Collect(maps.Values(c.prior.strMap("summary"))), func(value string) bool {
+		return strings.HasPrefix(value, "digest:")
+	})
+
+	return unkeyed && c.prior.isSet("config") && !c.changed("config", "config_patch", "node", "endpoint") &&
+		c.prior.str("applied") == c.prior.str("config_digest")
 }
 
 // describeConfig sets the outputs of a node that holds the config.
@@ -109,38 +199,7 @@ func describeConfig(o object, config *machineconfig.Config) {
 	o.setStrMap("summary", config.Summary())
 }
 
-func owesConfig(c *call, spec nodeSpec) bool {
-	return spec.owes(c.next.str("config_digest"), c.prior.str("applied"), rollout.Mode(c.prior.str("mode")))
-}
-
-// previewConfig dials only when all is known. Credentials that cannot be read yet are the apply's to report.
-func previewConfig(ctx context.Context, c *call, spec nodeSpec, config string) error {
-	credentials, err := c.credentialsOf(c.config)
-	if reachable := err == nil && c.connectionKnown() && c.config.known("mode", "insecure", "cert_fingerprint"); !reachable {
-		return nil
-	}
-
-	change := spec.change(credentials, config, c.prior.str("applied"))
-	change.MayBeAbsent = c.creating()
-
-	warnings, err := rollout.Preview(ctx, []rollout.Change{change})
-	c.warnAll(warnings)
-
-	return err
-}
-
-// plannedChange makes the config again, and holds it to what the plan showed.
-func plannedChange(c *call, spec nodeSpec) (rollout.Change, error) {
-	patched, config, configErr := wantedConfig(c)
-	credentials, err := c.credentialsOf(c.config)
-
-	if err := errors.Join(configErr, err); err != nil {
-		return rollout.Change{}, err
-	}
-
-	if config.Fingerprint() != c.next.str("config_digest") {
-		return rollout.Change{}, problemf("config_patch", "a file changed after the plan was made; plan again")
-	}
-
-	return spec.change(credentials, patched.Config, c.prior.str("applied")), nil
+// owesConfig also goes by the arguments for a config whose digest leaves out the hidden values.
+func owesConfig(c *call, spec nodeSpec, config *machineconfig.Config) bool {
+	return spec.owes(c.next.str("config_digest"), c.nodeState()) || !config.HoldsSecret() && c.changed("config", "config_patch")
 }

@@ -29,8 +29,8 @@ type call struct {
 
 	// keepProgress stores next although an update fails. Without it, state stays as it was.
 	keepProgress bool
-	// replacedBy lists the arguments whose change replaces the resource.
-	replacedBy []string
+	// notes are stored also when the step fails.
+	notes *notes
 
 	defaultTimeout time.Duration
 	warnings       []error
@@ -45,6 +45,8 @@ type resourceType struct {
 	defaultTimeout time.Duration
 
 	plan, create, read, update, destroy step
+	// planDestroy finds state in both prior and next.
+	planDestroy step
 	// adopt fills next from an import ID.
 	adopt func(ctx context.Context, c *call, id string) error
 	// upgraders lead from each earlier state version to the next.
@@ -52,6 +54,9 @@ type resourceType struct {
 }
 
 func (c *call) creating() bool { return c.prior == nil }
+
+// replacing reports whether a planned create follows the destroy of the same resource.
+func (c *call) replacing() bool { return c.creating() && c.notes.Updated }
 
 // operation names a create or an update, for its timeout.
 func (c *call) operation() string {
@@ -149,13 +154,19 @@ func (r resourceType) serve(
 
 		before := objectOf(start(data))
 		c := &call{
-			session: sessionOf(meta), defaultTimeout: r.defaultTimeout,
+			session: sessionOf(meta), notes: notesOf(ctx), defaultTimeout: r.defaultTimeout,
 			prior: objectOf(data.GetRawState()), config: objectOf(data.GetRawConfig()), next: maps.Clone(before),
 		}
 
 		err := run(ctx, c)
 		if err == nil || c.keepProgress {
 			err = errors.Join(err, r.store(data, before, c.next))
+
+			if c.config == nil {
+				c.notes.RefreshedFiles = fileDigests(c.next)
+			} else {
+				c.notes.AppliedFiles = fileDigests(c.next)
+			}
 		} else {
 			data.Partial(true)
 		}

@@ -85,9 +85,38 @@ func (c *call) checkConnection() error {
 	return errors.Join(errs...)
 }
 
-// connectionKnown reports whether a plan has all that it needs to dial.
-func (c *call) connectionKnown() bool {
-	return c.config.known(addressArguments...) && c.config.known(credentialArguments...)
+// plannedCredentials are those of the HCL, or of state while the HCL's are unknown. They are zero if neither can be
+// read yet, which is the apply's to report.
+func (c *call) plannedCredentials() node.Credentials {
+	source := c.config
+	if !source.known(credentialArguments...) {
+		if source = c.prior; !hasOwnCredentials(source) {
+			return node.Credentials{}
+		}
+	}
+
+	credentials, _ := c.credentialsOf(source)
+
+	return credentials
+}
+
+// plannedMember has no target while the address is unknown.
+func (c *call) plannedMember() rollout.Member {
+	member := rollout.Member{Credentials: c.plannedCredentials()}
+	if c.config.known(addressArguments...) {
+		member.Target, _ = targetOf(c.config, "node") // checkConnection reports a bad one.
+	}
+
+	return member
+}
+
+// failure is that of a resource's one node.
+func (c *call) failure() *rollout.Failure { return c.notes.Failures[""] }
+
+// record keeps what the rollout to a resource's one node had to say.
+func (c *call) record(report rollout.Report) {
+	c.warnAll(report.Warnings)
+	c.notes.setFailure("", report.Machines[0].Failure)
 }
 
 // warnUnrefreshed says why a refresh keeps state: unreachable is not deleted.
@@ -117,7 +146,7 @@ func targetOf(o object, nodeArgument string) (node.Target, error) {
 	return target, blame(nodeArgument, err)
 }
 
-// movedToAnotherNode reports whether the plan is, or may be, about another node than state.
+// movedToAnotherNode reports whether the plan has, or may have, another address than state.
 func (c *call) movedToAnotherNode() bool {
 	if c.creating() || !c.changed(addressArguments...) {
 		return false

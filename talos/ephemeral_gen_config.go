@@ -43,7 +43,7 @@ func openGenConfig(ctx context.Context, c *call) error {
 	}
 
 	managed := genConfigResource()
-	planned := &call{session: c.session, config: object{}}
+	planned := &call{session: c.session, notes: &notes{}, config: object{}}
 
 	for name, kind := range managed.sdk().CoreConfigSchema().ImpliedType().AttributeTypes() {
 		if planned.config[name] = c.config[name]; c.config.isNull(name) {

@@ -61,6 +61,8 @@ type cluster struct {
 	// storedFiles and files are patch_files in state, and as planned.
 	storedFiles, files map[string]string
 	parsed             map[string]*machineconfig.Config
+	// rendered is node_configs as far as it is known.
+	rendered map[string]string
 }
 
 func newCluster(c *call) *cluster {
@@ -115,6 +117,30 @@ func (c *cluster) nodesOf(o object) []nodeSpec {
 	}
 
 	return nodes
+}
+
+// statesOf reads what a plan or state knows of each node's machine.
+func (c *cluster) statesOf(o object) map[string]nodeState {
+	states := map[string]nodeState{}
+	applied, nodeIDs := o.strMap("applied"), o.strMap("node_ids")
+
+	for _, n := range c.nodesOf(o) {
+		states[n.address] = nodeState{applied: applied[n.address], nodeID: nodeIDs[n.address], mode: n.mode, failure: c.notes.Failures[n.address]}
+	}
+
+	return states
+}
+
+func (c *cluster) storeStates(states map[string]nodeState) {
+	applied, nodeIDs := map[string]string{}, map[string]string{}
+
+	for address, state := range states {
+		applied[address], nodeIDs[address] = state.applied, state.nodeID
+		c.notes.setFailure(address, state.failure)
+	}
+
+	c.next.setStrMap("applied", applied)
+	c.next.setStrMap("node_ids", nodeIDs)
 }
 
 func byAddress(nodes []nodeSpec) map[string]nodeSpec {

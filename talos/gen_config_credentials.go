@@ -9,6 +9,9 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 )
 
+// HCL written for tensor5/talos finds and replaces placeholderEndpoint. The provider never dials it.
+const placeholderEndpoint = "127.0.0.1"
+
 var adminRoles = []string{"os:admin"}
 
 // planCredentials mints nothing: what needs a new certificate stays unknown until apply.
@@ -60,8 +63,7 @@ func (c *cluster) endpointsOf(o object) []string {
 	}
 
 	if len(endpoints) == 0 {
-		// HCL written for tensor5/talos finds and replaces this placeholder. The provider never dials it.
-		return []string{"127.0.0.1"}
+		return []string{placeholderEndpoint}
 	}
 
 	return endpoints

@@ -4,110 +4,60 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
-
 	"terraform-provider-talos/talos/internal/machineconfig"
-	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
 )
 
-// owedNodes are those whose config changed or never arrived. Create leaves alone the nodes that
-// boot from user data.
-func (c *cluster) owedNodes() []nodeSpec {
-	earlier := byAddress(c.nodesOf(c.prior))
-	applied, wanted := c.prior.strMap("applied"), c.next.strMap("applied")
+// configureNodes rolls the owed configs out. Whatever happens, state ends as what each node holds. Create leaves
+// alone the nodes that boot from user data. It gives the added addresses at which no machine was found.
+func (c *cluster) configureNodes(ctx context.Context) (absent []string, err error) {
+	earlier, wanted := c.statesOf(c.prior), c.next.strMap("applied")
+	states := map[string]nodeState{}
 
-	return slices.DeleteFunc(c.nodesOf(c.next), func(n nodeSpec) bool {
-		return c.creating() && !n.insecure || !n.owes(wanted[n.address], applied[n.address], earlier[n.address].mode)
-	})
-}
+	var owed []nodeSpec
 
-func (c *cluster) changesFor(nodes []nodeSpec, credentials node.Credentials) []rollout.Change {
-	applied, configs := c.prior.strMap("applied"), c.next.strMap("node_configs")
-	changes := make([]rollout.Change, len(nodes))
-
-	for i, n := range nodes {
-		changes[i] = n.change(credentials, configs[n.address], applied[n.address])
-		changes[i].MayBeAbsent = applied[n.address] == "" && !n.insecure
-	}
-
-	return changes
-}
-
-func (c *cluster) removedNodes() []nodeSpec {
-	kept := byAddress(c.nodesOf(c.next))
-
-	return slices.DeleteFunc(c.nodesOf(c.prior), func(n nodeSpec) bool {
-		_, stays := kept[n.address]
-
-		return stays
-	})
-}
-
-// previewNodes says at plan what the apply will do to running nodes.
-func (c *cluster) previewNodes(ctx context.Context) error {
-	if !c.next.known("node") {
-		return nil
-	}
-
-	for _, n := range c.removedNodes() {
-		switch {
-		case n.reset:
-			c.warnf("node %s: will be reset, which wipes it (%s)", n.address, n.wipe)
-		case n.role == machineconfig.ControlPlane:
-			c.warnf("node %s: is no longer managed, but stays an etcd member; to take it out, apply reset_on_destroy = true first", n.address)
+	for _, n := range c.nodesOf(c.next) {
+		state := earlier[n.address]
+		if (n.insecure || !c.creating()) && n.owes(wanted[n.address], state) {
+			owed = append(owed, n)
 		}
+
+		state.applied = wanted[n.address]
+		states[n.address] = state
 	}
 
-	owed := c.owedNodes()
-	if len(owed) == 0 || !c.next.known("applied") {
-		return nil
-	}
-
-	credentials, err := c.workingCredentials()
-	if err != nil {
-		return err
-	}
-
-	changes, applied := c.changesFor(owed, credentials), c.prior.strMap("applied")
-	for i, n := range owed {
-		changes[i].MayBeAbsent = applied[n.address] == ""
-	}
-
-	warnings, err := rollout.Preview(ctx, changes)
-	c.warnAll(warnings)
-
-	return err
-}
-
-// configureNodes rolls the owed configs out. Whatever happens, `applied` ends as what each node holds.
-func (c *cluster) configureNodes(ctx context.Context) error {
-	owed := c.owedNodes()
 	report, err := c.rollOut(ctx, owed)
 	c.warnAll(report.Warnings)
 
-	before, applied := c.prior.strMap("applied"), c.next.strMap("applied")
-
 	for i, n := range owed {
-		outcome := rollout.Untouched
+		state := earlier[n.address]
+
+		outcome, machine := rollout.Untouched, rollout.Machine{Failure: state.failure}
 		if i < len(report.Outcomes) {
-			outcome = report.Outcomes[i]
+			outcome, machine = report.Outcomes[i], report.Machines[i]
 		}
 
-		if before[n.address] == "" && n.insecure {
-			before[n.address] = appliedNothing
+		if state.applied == "" && (outcome == rollout.Untouched || outcome == rollout.Assumed && !n.insecure) {
+			absent = append(absent, n.address)
 		}
 
-		applied[n.address] = appliedAfter(outcome, before[n.address], applied[n.address])
+		if state.applied == "" && n.insecure {
+			state.applied = appliedNothing
+		}
+
+		states[n.address] = state.after(outcome, machine, wanted[n.address])
 	}
 
-	c.next.setStrMap("applied", applied)
+	planned := c.next["node_ids"]
+	if c.storeStates(states); planned.IsKnown() {
+		c.next["node_ids"] = planned
+	}
 
 	if err != nil && !c.creating() {
 		c.next["manifests_version"] = c.prior["manifests_version"]
 	}
 
-	return err
+	return absent, err
 }
 
 func (c *cluster) rollOut(ctx context.Context, owed []nodeSpec) (rollout.Report, error) {
@@ -124,80 +74,20 @@ func (c *cluster) rollOut(ctx context.Context, owed []nodeSpec) (rollout.Report,
 		return rollout.Report{}, err
 	}
 
-	request := rollout.Request{Changes: c.changesFor(owed, credentials), Timeout: c.timeout(c.operation()), Whole: true}
+	request := rollout.Request{Timeout: c.timeout(c.operation()), Whole: true}
+	states, configs := c.statesOf(c.prior), c.next.strMap("node_configs")
+
+	for _, n := range owed {
+		change := n.change(credentials, configs[n.address], states[n.address])
+		change.MayBeAbsent = states[n.address].applied == "" && !n.insecure
+		request.Changes = append(request.Changes, change)
+	}
+
 	if upgrading {
-		request.SyncManifests = new(nodes[controlPlane].member(credentials))
+		request.SyncManifests = new(nodes[controlPlane].member(credentials, nodeState{}))
 	}
 
 	return c.coordinator.Apply(ctx, request)
-}
-
-// removeNodes resets the removed nodes that ask for it, unless the rollout before it failed. A node
-// whose reset is still owed stays in state, so that the next plan removes it again.
-func (c *cluster) removeNodes(ctx context.Context, rolloutErr error) error {
-	removed := c.removedNodes()
-	done, err := map[string]bool{}, rolloutErr
-
-	if err == nil {
-		done, err = c.resetNodes(ctx, removed, c.nodesOf(c.next))
-	}
-
-	owed := byAddress(slices.DeleteFunc(removed, func(n nodeSpec) bool { return !n.reset || done[n.address] }))
-
-	for _, block := range c.prior.blocks("node") {
-		address := block.str("address")
-		if _, ok := owed[address]; !ok {
-			continue
-		}
-
-		c.next.appendBlock("node", block)
-
-		for _, name := range []string{"applied", "node_configs"} {
-			values := c.next.strMap(name)
-			values[address] = c.prior.strMap(name)[address]
-			c.next.setStrMap(name, values)
-		}
-	}
-
-	return err
-}
-
-// resetNodes resets those of the nodes that ask for it, and gives the addresses that are done.
-func (c *cluster) resetNodes(ctx context.Context, nodes, kept []nodeSpec) (map[string]bool, error) {
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n nodeSpec) bool { return !n.reset })
-	done := map[string]bool{}
-
-	if len(nodes) == 0 {
-		return done, nil
-	}
-
-	credentials, err := c.workingCredentials()
-	if err != nil {
-		return done, err
-	}
-
-	removals := make([]rollout.Removal, len(nodes))
-	for i, n := range nodes {
-		removals[i] = n.removal(credentials)
-	}
-
-	report, err := c.coordinator.Reset(ctx, removals, membersOf(kept, credentials), c.timeout(schema.TimeoutDelete))
-	c.warnAll(report.Warnings)
-
-	for i, outcome := range report.Outcomes {
-		done[nodes[i].address] = outcome == rollout.Done
-	}
-
-	return done, err
-}
-
-func membersOf(nodes []nodeSpec, credentials node.Credentials) []rollout.Member {
-	members := make([]rollout.Member, len(nodes))
-	for i, n := range nodes {
-		members[i] = n.member(credentials)
-	}
-
-	return members
 }
 
 // observeNodes stores what each node holds. The plan compares that with what it should.
@@ -212,39 +102,37 @@ func (c *cluster) observeNodes(ctx context.Context) error {
 		return err
 	}
 
-	applied, configs := c.next.strMap("applied"), c.next.strMap("node_configs")
+	c.coordinator.Refreshed(c.removalsOf(nodes, credentials))
+
+	states, configs := c.statesOf(c.next), c.next.strMap("node_configs")
 	resummarise := map[string]*machineconfig.Config{}
 
-	for i, seen := range rollout.Observe(ctx, membersOf(nodes, credentials)) {
-		n := nodes[i]
-		if seen.Err != nil {
-			c.warnUnrefreshed(seen.Err)
+	members := make([]rollout.Member, len(nodes))
+	for i, n := range nodes {
+		members[i] = n.member(credentials, states[n.address])
+	}
 
-			continue
-		}
+	for i, seen := range rollout.Observe(ctx, members) {
+		n := nodes[i]
 
 		wanted, err := c.parse(configs[n.address])
 		if err != nil {
 			return err
 		}
 
-		if seen.Maintenance {
-			c.warnInMaintenance(n)
-		}
-
-		held, drifted := n.held(seen, wanted.Fingerprint(), applied[n.address])
+		state, drifted := c.refreshNode(ctx, n, members[i], states[n.address], seen, wanted.Fingerprint())
 
 		switch {
 		case drifted != nil:
 			resummarise[n.address] = drifted
-		case held != applied[n.address]:
+		case state.applied != states[n.address].applied:
 			resummarise[n.address] = wanted
 		}
 
-		applied[n.address] = held
+		states[n.address] = state
 	}
 
-	c.next.setStrMap("applied", applied)
+	c.storeStates(states)
 
 	return c.summariseHeld(resummarise)
 }

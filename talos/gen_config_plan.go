@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/rollout"
 )
 
 func planGenConfig(ctx context.Context, call *call) error {
@@ -34,15 +35,23 @@ func planGenConfig(ctx context.Context, call *call) error {
 		return err
 	}
 
-	if c.creating() {
-		if c.next.isSet("node") {
-			c.next.setUnknown("applied")
-		}
-
-		return nil
+	if c.creating() && c.next.isSet("node") {
+		c.next.setUnknown("applied")
 	}
 
-	return c.previewNodes(ctx)
+	switch {
+	case c.replacing() && !c.next.isSet("with_secrets"):
+		c.warnf("talos_gen_config: a replacement makes new secrets, and discards those of cluster %q\n%s", c.next.str("cluster_name"), noRotation)
+	case secretsToCome && c.prior.isSet("secrets"):
+		c.warn(problemf("with_secrets", "is known only after apply, which fails if it holds other CAs or keys, as that of a replaced "+
+			"talos_gen_secrets does\n%s", noRotation))
+	case !c.creating() && c.next.known("cluster_endpoint") && c.changed("cluster_endpoint"):
+		c.warn(problemf("cluster_endpoint", "changes; %s", rollout.StaleKubeconfig))
+	}
+
+	c.planNodeIDs()
+
+	return c.planNodes(ctx, secretsToCome)
 }
 
 // planDefaults freezes the defaults that follow Talos, and keeps inherited values that the HCL leaves out.
@@ -123,7 +132,9 @@ func (c *cluster) planGivenSecrets() error {
 		if lost := stored.Loses(given); len(lost) > 0 {
 			// -replace is no way out: Terraform plans the update first, and would stop here too.
 			return problemf("with_secrets", "would swap this cluster's %s\n"+
-				"To keep the cluster, give its own secrets or remove with_secrets. To swap them on purpose, for a new cluster or "+
+				"To keep the cluster, give its own secrets or remove with_secrets. If a talos_gen_secrets was replaced, this resource "+
+				"still has the old ones: save its secrets attribute as secrets.yaml, run `terraform state rm` on the talos_gen_secrets, "+
+				"and `terraform import` it from that file. To swap them on purpose, for a new cluster or "+
 				"after `talosctl rotate-ca`, save the secrets attribute, run `terraform state rm` on this resource and apply again.",
 				strings.Join(lost, ", "))
 		}

@@ -192,6 +192,7 @@ func (c *cluster) renderNodes() error {
 		errs = append(errs, err)
 	}
 
+	c.rendered = configs
 	c.next.setStrMap("node_configs", configs)
 	c.next.setStrMap("applied", applied)
 

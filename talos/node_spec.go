@@ -9,13 +9,6 @@ import (
 	"terraform-provider-talos/talos/internal/rollout"
 )
 
-// What `applied` holds in place of a config's fingerprint.
-const (
-	appliedNothing    = "unconfigured"
-	appliedUnverified = "unconfirmed"
-	appliedUnreadable = "unreadable"
-)
-
 // nodeAttributes are the arguments that a node block and talos_apply_config share.
 func nodeAttributes() attributes {
 	return attributes{
@@ -33,7 +26,7 @@ func nodeAttributes() attributes {
 
 // nodeSpec is a node block, or the like arguments of talos_apply_config.
 type nodeSpec struct {
-	// address is the node as the HCL spells it.
+	// address is the node as the HCL spells it, or "" while that is unknown.
 	address      string
 	target       node.Target
 	role         machineconfig.Role
@@ -56,9 +49,16 @@ func decodeNode(o object, addressArgument string) (nodeSpec, error) {
 
 	if o.known(addressArgument, "endpoint") {
 		spec.target, targetErr = targetOf(o, addressArgument)
+	} else if o.known(addressArgument) {
+		spec.target.Node, _ = node.ParseAddress(o.str(addressArgument)) // The apply reports a bad one.
+	} else {
+		spec.address = ""
 	}
 
-	spec.role, roleErr = oneOf(o, "role", machineconfig.ControlPlane, machineconfig.Worker)
+	if o.str("role") != "" {
+		spec.role, roleErr = oneOf(o, "role", machineconfig.ControlPlane, machineconfig.Worker)
+	}
+
 	spec.mode, modeErr = oneOf(o, "mode", rollout.ModeAuto, rollout.ModeNoReboot, rollout.ModeReboot, rollout.ModeStaged, rollout.ModeTry)
 	spec.wipe, wipeErr = oneOf(o, "wipe", rollout.WipeState, rollout.WipeSystemDisk)
 	errs := []error{targetErr, roleErr, modeErr, wipeErr}
@@ -72,26 +72,46 @@ func decodeNode(o object, addressArgument string) (nodeSpec, error) {
 	return spec, errors.Join(errs...)
 }
 
-func (n nodeSpec) member(credentials node.Credentials) rollout.Member {
-	return rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints}
+func (n nodeSpec) member(credentials node.Credentials, state nodeState) rollout.Member {
+	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints}
+	if !state.takesAnyMachine() {
+		member.NodeID = state.nodeID
+	}
+
+	return member
 }
 
 // change allows unverified TLS only for a node that is new to state, or unconfigured there.
-func (n nodeSpec) change(credentials node.Credentials, config, applied string) rollout.Change {
+func (n nodeSpec) change(credentials node.Credentials, config string, state nodeState) rollout.Change {
 	return rollout.Change{
-		Member: n.member(credentials), Config: config, Mode: n.mode,
-		Insecure: n.insecure && (applied == "" || applied == appliedNothing),
+		Member: n.member(credentials, state), Config: config, Mode: n.mode, Expected: state.expected(), Failure: state.failure,
+		Insecure: n.insecure && (state.applied == "" || state.applied == appliedNothing),
 	}
 }
 
-func (n nodeSpec) removal(credentials node.Credentials) rollout.Removal {
-	return rollout.Removal{Member: n.member(credentials), Wipe: n.wipe, Role: n.role}
+// keep is the node for the roster. Its config and digest are "" while they are unknown.
+func (n nodeSpec) keep(credentials node.Credentials, config, digest string, state nodeState) rollout.Keep {
+	return rollout.Keep{
+		Change: n.change(credentials, config, state), Role: n.role, Digest: digest,
+		Owed: digest == "" || n.owes(digest, state), New: state.applied == "",
+		WasConfigured: state.nodeID != "" && state.applied != appliedNothing,
+	}
+}
+
+// removal always names the machine in state, whichever has its address now.
+func (n nodeSpec) removal(credentials node.Credentials, state nodeState) rollout.Removal {
+	removal := rollout.Removal{Member: n.member(credentials, state), Role: n.role}
+	if removal.NodeID = state.nodeID; n.reset {
+		removal.Wipe = n.wipe
+	}
+
+	return removal
 }
 
 // owes reports whether the node has yet to take the wanted config. What was only staged is owed
 // again once the mode asks for more.
-func (n nodeSpec) owes(wanted, applied string, earlierMode rollout.Mode) bool {
-	return applied != wanted || earlierMode == rollout.ModeStaged && n.mode != rollout.ModeStaged
+func (n nodeSpec) owes(wanted string, state nodeState) bool {
+	return state.applied != wanted || state.mode == rollout.ModeStaged && n.mode != rollout.ModeStaged
 }
 
 func checkRoleKept(argument string, earlier, wanted machineconfig.Role, applied string) error {
@@ -100,53 +120,4 @@ func checkRoleKept(argument string, earlier, wanted machineconfig.Role, applied 
 	}
 
 	return problemf(argument, "a running %s cannot become a %s; remove the node with reset_on_destroy = true, then add it again", earlier, wanted)
-}
-
-// appliedAfter is what a node holds after a rollout.
-func appliedAfter(outcome rollout.Outcome, before, wanted string) string {
-	switch {
-	case outcome == rollout.Done || outcome == rollout.Assumed:
-		return wanted
-	case outcome == rollout.Uncertain && before != appliedNothing || before == wanted:
-		return appliedUnverified
-	default:
-		return cmp.Or(before, appliedUnverified)
-	}
-}
-
-// held gives the fingerprint of what a node that answered holds, and that config when it is not the
-// wanted one. A staged config counts as held.
-func (n nodeSpec) held(seen rollout.Observation, wanted, applied string) (string, *machineconfig.Config) {
-	if seen.Maintenance {
-		return appliedNothing, nil
-	}
-
-	if n.mode == rollout.ModeStaged {
-		if seen.StagedUnknown && applied == wanted {
-			return wanted, nil
-		}
-
-		if staged, err := machineconfig.Parse(seen.Staged); seen.Staged != "" && err == nil && staged.Fingerprint() == wanted {
-			return wanted, nil
-		}
-	}
-
-	active, err := machineconfig.Parse(seen.Active)
-
-	switch {
-	case err != nil:
-		return appliedUnreadable, nil
-	case active.Fingerprint() == wanted:
-		return wanted, nil
-	default:
-		return active.Fingerprint(), active
-	}
-}
-
-func (c *call) warnInMaintenance(n nodeSpec) {
-	if n.insecure {
-		c.warnf("node %s: is in maintenance mode, so the next apply sends it its config over unverified TLS", n.address)
-	} else {
-		c.warnf("node %s: is in maintenance mode; set insecure = true to send it its config", n.address)
-	}
 }

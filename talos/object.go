@@ -139,8 +139,14 @@ func (o object) setStrMap(name string, items map[string]string) {
 	}
 }
 
-func (o object) appendBlock(name string, block object) {
-	o[name] = cty.ListVal(append(elements(o[name]), cty.ObjectVal(block)))
+// setBlocks needs at least one.
+func (o object) setBlocks(name string, blocks []object) {
+	values := make([]cty.Value, len(blocks))
+	for i, block := range blocks {
+		values[i] = cty.ObjectVal(block)
+	}
+
+	o[name] = cty.ListVal(values)
 }
 
 func (o object) setUnknown(names ...string) {

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/hashicorp/go-cty/cty"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"terraform-provider-talos/talos/internal/rollout"
 )
 
 // runPlan takes the place of the SDK's diff and CustomizeDiff, which cannot warn, refuse null list
@@ -20,6 +23,10 @@ func (r resourceType) runPlan(ctx context.Context, c *call) error {
 		c.next[name] = r.proposed(c, name)
 	}
 
+	if err := r.checkFilesAsPlanned(c); err != nil {
+		return err
+	}
+
 	err := r.checkTimeouts(c.config)
 	if r.plan != nil {
 		err = errors.Join(err, r.plan(ctx, c))
@@ -28,6 +35,32 @@ func (r resourceType) runPlan(ctx context.Context, c *call) error {
 	c.next = preferSpelling(c.next, c.prior)
 
 	return err
+}
+
+// planIntent enters what the resource wants of machines into the roster.
+func (c *call) planIntent(ctx context.Context, intent rollout.Intent) error {
+	if intent.Creates = c.creating(); c.replacing() {
+		intent.Replaces = c.notes.Ticket
+	}
+
+	ticket, warnings, err := c.coordinator.Plan(ctx, intent)
+	c.notes.Ticket = ticket
+	c.warnAll(warnings)
+
+	return err
+}
+
+// relayWarnings hands those of a replacement to the next resource that is planned. Both CLIs plan a replacement's
+// create in a second call, whose warnings they drop unless it fails.
+func (c *call) relayWarnings(failure error) {
+	c.unshown.Lock()
+	defer c.unshown.Unlock()
+
+	if c.replacing() && failure == nil {
+		c.unshown.warnings = append(c.unshown.warnings, c.warnings...)
+	} else {
+		c.warnings, c.unshown.warnings = slices.Concat(c.warnings, c.unshown.warnings), nil
+	}
 }
 
 // proposed is an attribute's value before the plan step has its say.

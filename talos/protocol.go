@@ -8,12 +8,11 @@ import (
 	"github.com/hashicorp/go-cty/cty"
 	"github.com/hashicorp/go-cty/cty/msgpack"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 )
 
-// protocolServer adds to the SDK's server what the SDK cannot do: warnings at plan, null list
-// elements, and moves from another resource type.
+// protocolServer adds to the SDK's server what the SDK cannot do: warnings at plan, plans of
+// destroys, private state, null list elements, and moves from another resource type.
 type protocolServer struct {
 	*schema.GRPCProviderServer
 
@@ -37,7 +36,7 @@ func newProtocolServer(provider *schema.Provider, types, dataSources map[string]
 func (s *protocolServer) GetMetadata(ctx context.Context, req *tfprotov5.GetMetadataRequest) (*tfprotov5.GetMetadataResponse, error) {
 	resp, err := s.GRPCProviderServer.GetMetadata(ctx, req)
 	if err == nil {
-		resp.ServerCapabilities.MoveResourceState = true
+		resp.ServerCapabilities.MoveResourceState, resp.ServerCapabilities.PlanDestroy = true, true
 	}
 
 	return resp, err
@@ -48,7 +47,7 @@ func (s *protocolServer) GetProviderSchema(
 ) (*tfprotov5.GetProviderSchemaResponse, error) {
 	resp, err := s.GRPCProviderServer.GetProviderSchema(ctx, req)
 	if err == nil {
-		resp.ServerCapabilities.MoveResourceState = true
+		resp.ServerCapabilities.MoveResourceState, resp.ServerCapabilities.PlanDestroy = true, true
 	}
 
 	return resp, err
@@ -83,8 +82,12 @@ func (s *protocolServer) ReadDataSource(ctx context.Context, req *tfprotov5.Read
 }
 
 func (s *protocolServer) ReadResource(ctx context.Context, req *tfprotov5.ReadResourceRequest) (*tfprotov5.ReadResourceResponse, error) {
-	resp, err := s.GRPCProviderServer.ReadResource(ctx, req)
+	n := readNotes(req.Private)
+	n.passing = passing{}
+
+	resp, err := s.GRPCProviderServer.ReadResource(withNotes(ctx, n), req)
 	if err == nil {
+		resp.Private = n.into(resp.Private)
 		resp.NewState = s.resourceShapes[req.TypeName].respelled(resp.NewState, req.CurrentState)
 	}
 
@@ -94,8 +97,12 @@ func (s *protocolServer) ReadResource(ctx context.Context, req *tfprotov5.ReadRe
 func (s *protocolServer) ApplyResourceChange(
 	ctx context.Context, req *tfprotov5.ApplyResourceChangeRequest,
 ) (*tfprotov5.ApplyResourceChangeResponse, error) {
-	resp, err := s.GRPCProviderServer.ApplyResourceChange(ctx, req)
+	n := readNotes(req.PlannedPrivate)
+
+	resp, err := s.GRPCProviderServer.ApplyResourceChange(withNotes(ctx, n), req)
 	if err == nil {
+		n.passing = passing{}
+		resp.Private = n.into(resp.Private)
 		resp.NewState = s.resourceShapes[req.TypeName].respelled(resp.NewState, req.PlannedState)
 	}
 
@@ -113,26 +120,31 @@ func (s *protocolServer) PlanResourceChange(
 		return nil, fmt.Errorf("planning %s: %w", req.TypeName, err)
 	}
 
-	if config == nil {
-		return s.GRPCProviderServer.PlanResourceChange(ctx, req)
+	c := &call{session: sessionOf(s.provider.Meta()), notes: readNotes(req.PriorPrivate), prior: prior}
+	// As in any SDK provider, this allows defaults, and an empty list in state for a null in the HCL.
+	resp := &tfprotov5.PlanResourceChangeResponse{PlannedState: req.ProposedNewState, UnsafeToUseLegacyTypeSystem: true}
+
+	var failure, err error
+
+	switch {
+	case config != nil:
+		if c.creating() {
+			c.notes.Failures, c.notes.RefreshedFiles = nil, nil
+		}
+
+		// OpenTofu crashes when it prints a planned list that holds both a null and an unknown.
+		c.config = fillNullElements(config)
+		failure = resource.runPlan(ctx, c)
+		c.relayWarnings(failure)
+		c.notes.Updated, c.notes.Created = !c.creating(), c.creating()
+		resp.PlannedState, err = shape.encode(c.next)
+	case resource.planDestroy != nil && prior != nil:
+		c.next = prior
+		failure = resource.planDestroy(ctx, c)
 	}
 
-	// OpenTofu crashes when it prints a planned list that holds both a null and an unknown.
-	c := &call{session: sessionOf(s.provider.Meta()), prior: prior, config: fillNullElements(config)}
-	failure := resource.runPlan(ctx, c)
-	planned, err := shape.encode(c.next)
-
-	resp := &tfprotov5.PlanResourceChangeResponse{
-		PlannedState:   planned,
-		PlannedPrivate: req.PriorPrivate,
-		Diagnostics:    protocolDiagnostics(diagnostics(resource.attributes, c.warnings, failure)),
-		// As in any SDK provider: it allows defaults, and an empty list in state for a null in the HCL.
-		UnsafeToUseLegacyTypeSystem: true,
-	}
-
-	for _, name := range c.replacedBy {
-		resp.RequiresReplace = append(resp.RequiresReplace, tftypes.NewAttributePath().WithAttributeName(name))
-	}
+	resp.PlannedPrivate = c.notes.into(req.PriorPrivate)
+	resp.Diagnostics = protocolDiagnostics(diagnostics(resource.attributes, c.warnings, failure))
 
 	return resp, err
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/diag"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
@@ -73,6 +74,10 @@ func newProvider(types, dataSources map[string]resourceType) *schema.Provider {
 // session is a configured provider.
 type session struct {
 	coordinator *rollout.Coordinator
+	unshown     struct {
+		sync.Mutex
+		warnings []error
+	}
 
 	talosConfig, talosConfigPath, talosContext string
 	// pathSource names where the path came from, for errors.

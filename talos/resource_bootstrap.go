@@ -35,7 +35,7 @@ func bootstrapResource() resourceType {
 	}
 }
 
-func planBootstrap(_ context.Context, c *call) error {
+func planBootstrap(ctx context.Context, c *call) error {
 	_, readinessErr := healthRequestOf(c.next, rollout.ReadyEtcd)
 	_, renewalErr := c.next.duration("renew_before", 0)
 
@@ -51,7 +51,27 @@ func planBootstrap(_ context.Context, c *call) error {
 		c.next.setUnknown(kubeconfigOutputs...)
 	}
 
-	return errors.Join(c.checkConnection(), readinessErr, renewalErr)
+	if err := errors.Join(c.checkConnection(), readinessErr, renewalErr); err != nil || !c.creating() || !c.next.known("control_plane_nodes") {
+		return err
+	}
+
+	return c.coordinator.PlanBootstrap(ctx, c.bootstrapRequest(c.plannedMember()))
+}
+
+// bootstrapRequest names the control planes that the arguments and the talosconfig do.
+func (c *call) bootstrapRequest(member rollout.Member) rollout.BootstrapRequest {
+	request := rollout.BootstrapRequest{Member: member, RecoverFrom: c.next.str("recover_from"), Timeout: c.timeout(schema.TimeoutCreate)}
+	request.ControlPlanes, _ = addressesOf(c.next, "control_plane_nodes") // The plan has refused a bad one.
+
+	certificate, _, _ := c.certificateOf(c.arguments()) // The member's credentials came from it.
+
+	for _, endpoint := range certificate.Endpoints {
+		if address, err := node.ParseAddress(endpoint); err == nil && endpoint != placeholderEndpoint && !address.Same(member.Target.Endpoint) {
+			request.Endpoints = append(request.Endpoints, address)
+		}
+	}
+
+	return request
 }
 
 // replacesKubeconfig holds only where the stored one may be of no more use. Another node of the same
@@ -77,10 +97,7 @@ func createBootstrap(ctx context.Context, c *call) error {
 		return err
 	}
 
-	warnings, err := c.coordinator.Bootstrap(ctx, rollout.BootstrapRequest{
-		Member: request.Member, ControlPlanes: request.ControlPlanes,
-		RecoverFrom: c.next.str("recover_from"), Timeout: c.timeout(schema.TimeoutCreate),
-	})
+	warnings, err := c.coordinator.Bootstrap(ctx, c.bootstrapRequest(request.Member))
 	c.warnAll(warnings)
 
 	if err != nil {
@@ -98,13 +115,19 @@ func createBootstrap(ctx context.Context, c *call) error {
 
 // readBootstrap keeps the stored kubeconfig unless it is due for renewal or no longer the cluster's.
 func readBootstrap(ctx context.Context, c *call) error {
+	member, err := c.member()
+	if err == nil && c.coordinator.LacksEtcd(ctx, c.bootstrapRequest(member)) {
+		c.warnf("node %s: the cluster has no etcd: no control plane that answers has its data\n"+
+			"A refresh never bootstraps. For recovery, set recover_from to a snapshot and apply with -replace on this talos_bootstrap. "+
+			"Without recover_from, that starts an empty cluster.", member.Target)
+	}
+
 	if !c.prior.flag("store_kubeconfig") {
 		return nil
 	}
 
 	var current node.Kubeconfig
 
-	member, err := c.member()
 	if err == nil {
 		current, err = ask(ctx, member, refreshLimit, (*node.Client).Kubeconfig)
 	}

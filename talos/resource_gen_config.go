@@ -18,6 +18,7 @@ func genConfigResource() resourceType {
 		timeouts:       []string{schema.TimeoutCreate, schema.TimeoutUpdate, schema.TimeoutDelete},
 		defaultTimeout: 10 * time.Minute,
 		plan:           planGenConfig,
+		planDestroy:    planDestroyGenConfig,
 		create:         createGenConfig,
 		read:           readGenConfig,
 		update:         updateGenConfig,
@@ -83,6 +84,7 @@ func genConfigOutputs() attributes {
 		"summary": output(optionalMap("Each role's config, and what each node's differs in, as path to value. " +
 			"It makes a plan readable. Values that could be secret are keyed digests.")),
 		"applied":           output(optionalMap("By address: " + appliedDescription)),
+		"node_ids":          output(optionalMap("By address: " + nodeIDDescription)),
 		"config_format":     outputString("The Talos version whose format the configs are in."),
 		"manifests_version": outputString(manifestsVersionDescription),
 		"patch_files":       output(optionalMap("Keyed digest of each `@file` patch, so that a changed file is planned.")),
@@ -93,7 +95,8 @@ func genConfigOutputs() attributes {
 
 const (
 	appliedDescription = "a keyed digest of the config that the node holds, or `" + appliedNothing + "`, `" +
-		appliedUnverified + "` or `" + appliedUnreadable + "`."
+		appliedUnverified + "`, `" + appliedUnreadable + "` or `" + appliedReplaced + "` (another machine answers)."
+	nodeIDDescription           = "the Talos node ID of the machine, which lasts until it is wiped. Empty until the machine has answered."
 	manifestsVersionDescription = "The Kubernetes version that Talos's own manifests are synced to. " +
 		"It lags while an upgrade is unfinished."
 )
@@ -116,7 +119,7 @@ func createGenConfig(ctx context.Context, c *call) error {
 	c.warnings = nil // the plan has shown these
 	c.next.setStr("id", newID())
 
-	if err := cluster.configureNodes(ctx); err != nil {
+	if _, err := cluster.configureNodes(ctx); err != nil {
 		for _, trouble := range split(err) {
 			c.warnf("%w\nThe secrets and configs are stored. The next apply tries this node again.", trouble)
 		}
@@ -162,7 +165,9 @@ func updateGenConfig(ctx context.Context, c *call) error {
 
 	c.keepProgress = true
 
-	return cluster.removeNodes(ctx, cluster.configureNodes(ctx))
+	absent, err := cluster.configureNodes(ctx)
+
+	return cluster.removeNodes(ctx, absent, err)
 }
 
 func destroyGenConfig(ctx context.Context, c *call) error {

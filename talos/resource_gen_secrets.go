@@ -8,6 +8,9 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 )
 
+const noRotation = "Running nodes do not take new secrets, and cannot be managed without the old ones. A replacement is no CA rotation, " +
+	"and this release has no rotate_ca: use `talosctl rotate-ca`."
+
 func genSecretsResource() resourceType {
 	return resourceType{
 		description: "Makes a cluster's secrets, as `talosctl gen secrets` does, for `with_secrets`. No argument changes or replaces them.",
@@ -16,9 +19,10 @@ func genSecretsResource() resourceType {
 				"Defaults to `" + machineconfig.DefaultFormat.String() + "`.")),
 			"secrets": secret(outputString("The secrets, as the text of a `secrets.yaml`.")),
 		},
-		plan:   planGenSecrets,
-		create: createGenSecrets,
-		adopt:  adoptGenSecrets,
+		plan:        planGenSecrets,
+		planDestroy: planDestroyGenSecrets,
+		create:      createGenSecrets,
+		adopt:       adoptGenSecrets,
 	}
 }
 
@@ -30,6 +34,12 @@ func planGenSecrets(_ context.Context, c *call) error {
 	_, err := machineconfig.ParseFormat(c.config.str("talos_version"))
 
 	return blame("talos_version", err)
+}
+
+func planDestroyGenSecrets(_ context.Context, c *call) error {
+	c.warnf("talos_gen_secrets: the secrets are discarded\nIf the resource was only renamed, add a moved block.")
+
+	return nil
 }
 
 func createGenSecrets(_ context.Context, c *call) error {

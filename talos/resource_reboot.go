@@ -2,9 +2,12 @@ package talos
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"terraform-provider-talos/talos/internal/rollout"
 )
 
 func rebootResource() resourceType {
@@ -24,16 +27,29 @@ func rebootResource() resourceType {
 
 func rebootDue(c *call) bool { return c.creating() || c.changed("triggers") || c.movedToAnotherNode() }
 
-func planReboot(_ context.Context, c *call) error {
-	if target, err := targetOf(c.config, "node"); err == nil && c.config.known(addressArguments...) && rebootDue(c) {
-		if c.creating() || c.config.known("triggers") {
-			c.warnf("node %s will reboot", target)
-		} else {
-			c.warnf("node %s will reboot if its triggers change", target)
-		}
+func planReboot(ctx context.Context, c *call) error {
+	if err := c.checkConnection(); err != nil || !rebootDue(c) {
+		return err
 	}
 
-	return c.checkConnection()
+	member := c.plannedMember()
+
+	switch {
+	case !c.config.known(addressArguments...):
+		c.warnf("a node whose address is known only after apply may reboot")
+	case c.creating() || c.config.known("triggers"):
+		c.warnf("node %s will reboot", member.Target)
+
+		return c.coordinator.PlanDisruption(ctx, member, new(rebootImpact(c)), c.failure())
+	default:
+		c.warnf("node %s will reboot if its triggers change", member.Target)
+	}
+
+	return nil
+}
+
+func rebootImpact(c *call) rollout.Impact {
+	return rollout.RebootImpact(fmt.Sprint(c.next.strMap("triggers")))
 }
 
 func createReboot(ctx context.Context, c *call) error {
@@ -52,8 +68,10 @@ func applyReboot(ctx context.Context, c *call) error {
 		return err
 	}
 
-	warnings, err := c.coordinator.Reboot(ctx, member, c.timeout(c.operation()))
-	c.warnAll(warnings)
+	report, err := c.coordinator.Reboot(ctx, rollout.Disruption{
+		Member: member, Change: rebootImpact(c), Failure: c.failure(), Timeout: c.timeout(c.operation()),
+	})
+	c.record(report)
 
 	return err
 }

@@ -44,6 +44,8 @@ func planUpgrade(ctx context.Context, c *call) error {
 	c.next.setUnknown("version", "schematic", "installed")
 
 	if !c.next.known("image") {
+		c.warnUnpreviewed("its image is known only after apply")
+
 		return connectionErr
 	}
 
@@ -56,24 +58,40 @@ func planUpgrade(ctx context.Context, c *call) error {
 		c.next.setStr("version", string(request.Image.Version))
 	}
 
-	if !c.connectionKnown() {
+	// Credentials that the apply has yet to write, like a node that it has yet to start, put the check off until then.
+	request.Member = c.plannedMember()
+
+	var change *rollout.Impact
+
+	if running, err := ask(ctx, request.Member, refreshLimit, (*node.Client).Release); err != nil {
+		change = new(request.Impact())
+
+		c.warnUnpreviewed("it could not be asked")
+	} else {
+		warnings, err := request.Preview(running)
+		if err != nil {
+			return blame("image", err)
+		}
+
+		if c.warnAll(warnings); !request.Reached(running) || request.Failure != nil {
+			change = new(request.Impact())
+		}
+	}
+
+	if request.Target.Node.Host == "" {
 		return nil
 	}
 
-	// Credentials that the apply has yet to write, like a node that it has yet to start, put the check off until then.
-	if request.Member, err = c.member(); err != nil {
-		return nil //nolint:nilerr // See above.
+	return c.coordinator.PlanDisruption(ctx, request.Member, change, request.Failure)
+}
+
+func (c *call) warnUnpreviewed(reason string) {
+	name := "a node whose address is known only after apply"
+	if target := c.plannedMember().Target; target.Node.Host != "" {
+		name = "node " + target.String()
 	}
 
-	running, err := ask(ctx, request.Member, refreshLimit, (*node.Client).Release)
-	if err != nil {
-		return nil //nolint:nilerr // See above.
-	}
-
-	warnings, err := request.Preview(running)
-	c.warnAll(warnings)
-
-	return blame("image", err)
+	c.warnf("%s: may reboot for an upgrade; %s", name, reason)
 }
 
 func applyUpgrade(ctx context.Context, c *call) error {
@@ -89,8 +107,8 @@ func applyUpgrade(ctx context.Context, c *call) error {
 	}
 
 	request.Member = member
-	release, warnings, err := c.coordinator.Upgrade(ctx, request)
-	c.warnAll(warnings)
+	release, report, err := c.coordinator.Upgrade(ctx, request)
+	c.record(report)
 
 	if err != nil {
 		return err
@@ -126,7 +144,7 @@ func readUpgrade(ctx context.Context, c *call) error {
 // upgradeRequest leaves out the member, which a plan may not know.
 func (c *call) upgradeRequest() (rollout.UpgradeRequest, error) {
 	image, err := node.ParseImage(c.next.str("image"))
-	request := rollout.UpgradeRequest{Image: image, Drain: c.next.flag("drain"), Timeout: c.timeout(c.operation())}
+	request := rollout.UpgradeRequest{Image: image, Drain: c.next.flag("drain"), Timeout: c.timeout(c.operation()), Failure: c.failure()}
 
 	if previous, err := node.ParseImage(c.prior.str("image")); err == nil && !c.movedToAnotherNode() {
 		request.Previous = &rollout.Installation{Image: previous, Release: installedRelease(c.prior)}

@@ -47,10 +47,16 @@ func Main(m *testing.M) {
 		return
 	}
 
+	// The provider's locks go there.
+	folder, err := os.MkdirTemp("", "")
+	must(err)
+
+	defer os.RemoveAll(folder)
+
 	// A dead proxy on loopback catches whatever a faulty test or provider would dial elsewhere.
 	for name, value := range map[string]string{
 		"HTTPS_PROXY": "http://127.0.0.1:1", "HTTP_PROXY": "http://127.0.0.1:1", "NO_PROXY": "", "no_proxy": "",
-		"TALOSCONFIG": "", "TF_LOG_SDK": "off",
+		"TALOSCONFIG": "", "TF_LOG_SDK": "off", "TMPDIR": folder,
 	} {
 		must(os.Setenv(name, value))
 	}

@@ -33,6 +33,10 @@ type Change struct {
 	Insecure bool
 	// MayBeAbsent marks a new node that boots from user data. If it does not answer in five seconds, it is Assumed.
 	MayBeAbsent bool
+	// Expected is the digest of the config that the plan took the node to hold, or "" for any.
+	Expected string
+	// Failure is that of an earlier run.
+	Failure *Failure
 }
 
 // Request is a set of changes to one cluster.
@@ -85,6 +89,8 @@ func (c *Coordinator) newUpdate(change Change, request Request) (*update, error)
 		return nil, err
 	}
 
+	j.failure = change.Failure
+
 	return &update{job: j, change: change, wanted: wanted, whole: request.Whole}, nil
 }
 
@@ -96,12 +102,14 @@ func (c *Coordinator) Apply(ctx context.Context, request Request) (Report, error
 		jobs    []*job
 	)
 
+	c.roster.applying.Store(true)
+
 	for _, change := range request.Changes {
 		u, err := c.newUpdate(change, request)
 		if err != nil {
 			_, _ = report(jobs)
 
-			return Report{Outcomes: make([]Outcome, len(request.Changes))}, err
+			return emptyReport(len(request.Changes)), err
 		}
 
 		updates, jobs = append(updates, u), append(jobs, u.job)

@@ -148,7 +148,7 @@ func TestWorkersRollByMaxUnavailableOnlyWhenTheyReboot(t *testing.T) {
 	t.Parallel()
 
 	f := newCluster(t, 1, 5)
-	f.Coordinator = rollout.NewQuickCoordinator(2)
+	f.Coordinator = rollout.NewQuickCoordinator(t, 2)
 
 	meet(t, "ApplyConfiguration", 5, f.workers...)
 	f.mustApply(f.changes(livePatch, f.workers...)...)
@@ -229,13 +229,13 @@ func TestRefusalsNeverQuoteTheConfig(t *testing.T) {
 	base := f.config(machineconfig.ControlPlane, "")
 
 	for want, change := range map[string]rollout.Change{
-		`mode "no-reboot" does not allow`: f.change(n, rebootPatch, rollout.ModeNoReboot),
-		`mode "try" does not allow`:       f.change(n, rebootPatch, rollout.ModeTry),
-		"its Talos does not know;":        {Member: f.member(n), Config: base + "hunter2: hunter2\n"},
-		`"FutureConfig"`:                  {Member: f.member(n), Config: base + "---\napiVersion: v1alpha1\nkind: FutureConfig\nkey: hunter2\n"},
-		"rejected the config as invalid":  {Member: f.member(n), Config: strings.Replace(base, "dnsDomain: cluster.local", "dnsDomain: hunter2 !", 1)},
-		"is a member of etcd":             {Member: f.member(n), Config: f.config(machineconfig.Worker, "")},
-		`"now" is not a mode`:             f.change(n, livePatch, "now"),
+		`mode "no-reboot" does not allow`:               f.change(n, rebootPatch, rollout.ModeNoReboot),
+		`mode "try" does not allow`:                     f.change(n, rebootPatch, rollout.ModeTry),
+		"its Talos does not know;":                      {Member: f.member(n), Config: base + "hunter2: hunter2\n"},
+		`"FutureConfig"`:                                {Member: f.member(n), Config: base + "---\napiVersion: v1alpha1\nkind: FutureConfig\nkey: hunter2\n"},
+		"rejected the config as invalid":                {Member: f.member(n), Config: strings.Replace(base, "dnsDomain: cluster.local", "dnsDomain: hunter2 !", 1)},
+		"a running controlplane cannot become a worker": {Member: f.member(n), Config: f.config(machineconfig.Worker, "")},
+		`"now" is not a mode`:                           f.change(n, livePatch, "now"),
 	} {
 		f.nextRun()
 
@@ -244,7 +244,7 @@ func TestRefusalsNeverQuoteTheConfig(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.Equal(t, outcomes(rollout.Untouched), report.Outcomes)
 
-		_, err = rollout.Preview(t.Context(), []rollout.Change{change})
+		_, err = f.preview([]rollout.Change{change})
 		require.ErrorContains(t, err, want)
 	}
 

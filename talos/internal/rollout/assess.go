@@ -1,9 +1,11 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
+	"strings"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
@@ -14,21 +16,44 @@ import (
 var quorumPaths = regexp.MustCompile(`^(machine\.(network|ca)|cluster\.(etcd|discovery))\b|` +
 	`^\w*(BGP|Bond|Bridge|DHCP|Etcd|Ethernet|Hostname|KubeSpan|Link|Network|Resolver|Rout|StaticHost|Veth|VIP|VLAN|VRF|Wireguard)`)
 
+// kubeletPaths and apiServerPaths match the paths whose change restarts these.
+var (
+	kubeletPaths   = regexp.MustCompile(`^machine\.kubelet\b`)
+	apiServerPaths = regexp.MustCompile(`^cluster\.apiServer\b`)
+)
+
 // step is what must be sent to a node, and what that will do to it.
 type step struct {
 	config       string
 	active, next *machineconfig.Config
 	paths        []string // that change in the active config
 
-	mode    node.ApplyMode
-	trial   bool // try it before sending it in mode
-	reboots bool // by itself in mode ApplyReboot, and otherwise on request
+	mode node.ApplyMode
+	// unplanned is set if the node holds another config than the plan was made from.
+	unplanned bool
+	trial     bool // try it before sending it in mode
+	reboots   bool // by itself in mode ApplyReboot, and otherwise on request
 }
 
 func (s *step) staged() bool { return s.mode == node.ApplyStaged && !s.reboots }
 
-func (s *step) touchesNetworkOrEtcd() bool {
-	return !s.staged() && slices.ContainsFunc(s.paths, quorumPaths.MatchString)
+func (s *step) touches(paths *regexp.Regexp) bool {
+	return !s.staged() && slices.ContainsFunc(s.paths, paths.MatchString)
+}
+
+func (s *step) touchesNetworkOrEtcd() bool { return s.touches(quorumPaths) }
+
+func (s *step) restartsAPIServer() bool {
+	return s.next.Role() == machineconfig.ControlPlane && s.touches(apiServerPaths)
+}
+
+// impact is nil for a step that takes nothing down.
+func (s *step) impact() *Impact {
+	if !s.reboots && !s.touchesNetworkOrEtcd() && !s.touches(kubeletPaths) && !s.restartsAPIServer() {
+		return nil
+	}
+
+	return &Impact{Paths: s.paths, Digest: s.active.ChangeDigest(s.next)}
 }
 
 // assess reads the node and gives the step to its config, or nil if it is there. With holdKubelet, an upgrade of the
@@ -50,6 +75,10 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		return nil, err
 	}
 
+	if err = u.identify(ctx); err != nil {
+		return nil, err
+	}
+
 	if u.kubeletOwed = holdKubelet && u.holdsKubelet(s.active); u.kubeletOwed {
 		if s.config, err = u.wanted.WithKubeletImageOf(s.active); err == nil {
 			s.next, err = machineconfig.Parse(s.config)
@@ -65,6 +94,8 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 	}
 
 	s.paths = s.active.ChangedPaths(s.next)
+	s.unplanned = u.change.Expected != "" && u.outcome == Untouched && u.change.Expected != s.active.Fingerprint() &&
+		u.change.Expected != fingerprintOf(configs.Saved)
 
 	if err = u.checkStep(ctx, s); err != nil {
 		return nil, err
@@ -95,14 +126,14 @@ func (u *update) checkStep(ctx context.Context, s *step) error {
 		return err
 	}
 
-	if s.active.Role() == machineconfig.ControlPlane && s.next.Role() != machineconfig.ControlPlane {
-		// Early in a boot, or from a node that cannot tell, the error is passing.
-		if hasData, err := u.client.HasEtcdData(ctx); err != nil {
-			return err
-		} else if hasData {
-			return verdict{node.Errorf(u.Target, "is a member of etcd, and its new config is not a control plane's").
-				WithMend("remove it with reset_on_destroy = true, then add it again in its new role")}
-		}
+	if has, wants := s.active.Role(), s.next.Role(); has != wants {
+		return verdict{node.Errorf(u.Target, "a running %s cannot become a %s", has, cmp.Or(wants, "node without a role")).
+			WithMend("check the address and the config; to change its role, remove it with reset_on_destroy = true, then add it again")}
+	}
+
+	if lost := s.active.Loses(s.next); len(lost) > 0 {
+		return verdict{node.Errorf(u.Target, "its new config would swap its %s, which a running cluster does not survive", strings.Join(lost, ", ")).
+			WithMend("give it a config of its own cluster, with no patch that sets these")}
 	}
 
 	return u.checkVersions(ctx, s.active, u.wanted)

@@ -12,29 +12,107 @@ import (
 // errNotTaken says that a call whose reply was lost left no trace on the node, so it is safe to make again.
 var errNotTaken = errors.New("the node did not take the call")
 
-// baseline is how a node was before a change, and so how it must be again before the next node's turn.
-type baseline struct {
-	bootID string
-	status node.Status
-	member bool // of an etcd that has quorum
-	// stranded is set for a control plane that cannot finish its boot on its own, having no etcd to join.
-	stranded bool
+// Health is what was well with a node before a change, and so must be again before the next node's turn.
+type Health struct {
+	Running, Ready     bool
+	Member             bool // of an etcd that has quorum
+	APIServer, Kubelet bool
 }
 
-// readBaseline notes how the node is. With gated, it gives a passing error while a control plane must stay up.
-func (j *job) readBaseline(ctx context.Context, gated bool) (before baseline, err error) {
+func (h Health) or(other Health) Health {
+	return Health{
+		h.Running || other.Running, h.Ready || other.Ready, h.Member || other.Member,
+		h.APIServer || other.APIServer, h.Kubelet || other.Kubelet,
+	}
+}
+
+// check gives a passing error while the node is less well.
+func (h Health) check(ctx context.Context, c *node.Client) error {
+	if h.Member {
+		if err := checkMember(ctx, c); err != nil {
+			return err
+		}
+	}
+
+	status, err := statusIfUp(ctx, c)
+
+	switch {
+	case err != nil:
+		return err
+	case h.Running && !status.Running():
+		return node.Pending(c.Target(), "booting")
+	}
+
+	if h.APIServer {
+		if pod, err := c.APIServerPod(ctx); err != nil {
+			return err
+		} else if !pod.Ready {
+			return node.Pending(c.Target(), "without a ready API server").WithMend(mendAPIServer)
+		}
+	}
+
+	if h.Kubelet {
+		if kubelet, err := c.Service(ctx, "kubelet"); err != nil {
+			return err
+		} else if !kubelet.Running() || !kubelet.Healthy {
+			return node.Pending(c.Target(), "without a healthy kubelet, which is %s (%s)", kubelet, kubelet.LastEvent)
+		}
+	}
+
+	if h.Ready && !status.Ready() {
+		return node.Pending(c.Target(), "not ready (waiting for %s)", strings.Join(status.Unmet, ", "))
+	}
+
+	return nil
+}
+
+// baseline is how a node was before a change.
+type baseline struct {
+	Health
+	bootID  string
+	status  node.Status
+	pod     node.APIServerPod
+	kubelet node.Service
+}
+
+// readBaseline gives a passing error while a control plane must stay up.
+func (j *job) readBaseline(ctx context.Context, a action) (before baseline, err error) {
 	if before.bootID, err = j.client.BootID(ctx); err != nil {
 		return before, err
 	}
 
-	if before.status, err = statusIfUp(ctx, j.client); err != nil || !gated {
+	if before.status, err = statusIfUp(ctx, j.client); err != nil || !a.disrupts {
 		return before, err
 	}
 
-	before.member, err = j.gate(ctx)
-	before.stranded = !before.member
+	if before.kubelet, err = j.client.Service(ctx, "kubelet"); err != nil {
+		return before, err
+	}
 
-	return before, err
+	if a.controlPlane {
+		if before.pod, err = j.client.APIServerPod(ctx); err != nil && !node.Is(err, node.Unsupported) {
+			return before, err
+		}
+	}
+
+	before.Health = Health{
+		Running: before.status.Running(), Ready: before.status.Ready(), APIServer: before.pod.Ready, Kubelet: before.kubelet.Healthy,
+	}
+
+	// The gate comes last, so that what it saw is as fresh as can be.
+	if a.controlPlane && a.costsVote {
+		if before.Member, err = j.gate(ctx); err != nil {
+			return before, err
+		} else if !before.Member {
+			before.Health = Health{} // With no etcd to join, it cannot finish its boot.
+		}
+	}
+
+	if j.failure != nil {
+		before.Health = before.or(j.failure.Health)
+	}
+
+	return before, nil
 }
 
 // awaitNewBoot waits for the node to answer from another boot. If the reply to the call that causes it was lost,
@@ -80,26 +158,5 @@ func (j *job) watchUnmoved(replyLost bool) func(context.Context) error {
 
 // awaitRecovery waits until the node is as well as it was.
 func (j *job) awaitRecovery(ctx context.Context, before baseline) error {
-	return j.poll(ctx, func(ctx context.Context) error { return j.checkRecovery(ctx, before) })
-}
-
-func (j *job) checkRecovery(ctx context.Context, before baseline) error {
-	if before.member {
-		if err := checkMember(ctx, j.client); err != nil {
-			return err
-		}
-	}
-
-	status, err := statusIfUp(ctx, j.client)
-
-	switch {
-	case err != nil || before.stranded:
-		return err
-	case before.status.Running() && !status.Running():
-		return node.Pending(j.Target, "booting")
-	case before.status.Ready() && !status.Ready():
-		return node.Pending(j.Target, "not ready (waiting for %s)", strings.Join(status.Unmet, ", "))
-	default:
-		return nil
-	}
+	return j.poll(ctx, func(ctx context.Context) error { return before.check(ctx, j.client) })
 }

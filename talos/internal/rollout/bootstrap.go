@@ -15,6 +15,8 @@ type BootstrapRequest struct {
 	Member
 	// ControlPlanes are asked for etcd data, besides those that the node knows.
 	ControlPlanes []node.Address
+	// Endpoints are those of the talosconfig, which are control planes or lead to some.
+	Endpoints []node.Address
 	// RecoverFrom is the path of an etcd snapshot to start from.
 	RecoverFrom string
 	Timeout     time.Duration
@@ -24,6 +26,7 @@ type BootstrapRequest struct {
 // which can take minutes, it looks just like one that waits to join.
 type founder struct {
 	target    node.Target
+	nodeID    string
 	bootID    string
 	confirmed bool
 }
@@ -68,18 +71,28 @@ func (b *bootstrap) run(ctx context.Context) error {
 	}
 
 	for range maxAttempts {
-		if err := b.takeTurn(ctx, b.cluster.lock, nil, b.decide); err != nil {
-			return err
-		}
-
-		b.cluster.lock.leave()
-
-		if err := b.awaitData(ctx); !errors.Is(err, errNotTaken) {
+		if err := b.attempt(ctx); !errors.Is(err, errNotTaken) {
 			return err
 		}
 	}
 
 	return node.Errorf(b.Target, "rebooted %d times before its etcd started", maxAttempts).WithMend("look at its console")
+}
+
+// attempt keeps the lock until the etcd that it founded shows, which is the only sign that another process gets.
+func (b *bootstrap) attempt(ctx context.Context) error {
+	t, err := b.guard(ctx, action{controlPlane: true, independent: true, check: b.decide})
+	if err != nil {
+		return err
+	}
+
+	if b.holder != "" {
+		t.leave()
+	} else {
+		defer t.leave()
+	}
+
+	return b.awaitData(ctx)
 }
 
 // look waits out maintenance mode too, since a config may be on its way.
@@ -106,9 +119,14 @@ func (b *bootstrap) look(ctx context.Context) error {
 		return err
 	}
 
-	b.hasData, err = b.client.HasEtcdData(ctx)
+	if b.hasData, err = b.client.HasEtcdData(ctx); err != nil {
+		return err
+	}
 
-	return err
+	// The resource holds no machine, so one that was rebuilt in the meantime will do.
+	b.NodeID = ""
+
+	return b.identify(ctx)
 }
 
 // decide runs under the lock, and makes the call if there is no cluster.
@@ -117,18 +135,23 @@ func (b *bootstrap) decide(ctx context.Context) (err error) {
 		return err
 	}
 
-	switch first := b.cluster.founder; {
-	case first == nil:
-	case first.bootID != b.bootID && first.target != b.Target:
+	if first := b.cluster.founder; first != nil && first.nodeID != b.NodeID && first.target != b.Target {
 		b.holder = first.target.String()
 
-		return nil
-	case first.bootID == b.bootID && first.confirmed:
 		return nil
 	}
 
 	if b.holder, err = b.findHolder(ctx); err != nil || b.holder != "" {
 		return err
+	}
+
+	return b.found(ctx)
+}
+
+// found makes the call, unless this run has made it in this boot of the node.
+func (b *bootstrap) found(ctx context.Context) (err error) {
+	if first := b.cluster.founder; first != nil && first.bootID == b.bootID && first.confirmed {
+		return nil
 	}
 
 	if b.request.RecoverFrom != "" {
@@ -144,10 +167,23 @@ func (b *bootstrap) decide(ctx context.Context) (err error) {
 
 	// After a lost reply only this node may be asked again, which cannot make a second cluster.
 	if err == nil || node.Is(err, node.Unreachable) {
-		b.cluster.founder, b.called = &founder{target: b.Target, bootID: b.bootID, confirmed: err == nil}, true
+		b.cluster.founder, b.called = &founder{target: b.Target, nodeID: b.NodeID, bootID: b.bootID, confirmed: err == nil}, true
 	}
 
 	return err
+}
+
+// named are the control planes that the HCL names: to this resource, or to another that this run has planned.
+func (b *bootstrap) named() []node.Address {
+	addresses := slices.Concat(b.request.ControlPlanes, b.request.Endpoints)
+
+	for _, c := range b.roster.in(b.cluster.ledger.cluster) {
+		if c.fate == kept && c.role == machineconfig.ControlPlane && !slices.ContainsFunc(addresses, c.Target.Node.Same) {
+			addresses = append(addresses, c.Target.Node)
+		}
+	}
+
+	return addresses
 }
 
 // findHolder names a control plane that has etcd data, or gives "" if it is sure that none has.
@@ -157,7 +193,7 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 		return "", err
 	}
 
-	for _, address := range b.request.ControlPlanes {
+	for _, address := range b.named() {
 		peers = append(peers, node.Peer{Addresses: []node.Address{address}, ControlPlane: true})
 	}
 
@@ -173,14 +209,14 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 	for i, err := range errs {
 		if err != nil && !node.Passing(err) {
 			return "", node.Errorf(b.Target, "not bootstrapped, because control plane %s cannot be asked whether it has etcd data: %s", peers[i].Addresses[0], node.Problem(err)).
-				WithMend("check control_plane_nodes")
+				WithMend("check control_plane_nodes and the endpoints of the talosconfig")
 		}
 	}
 
 	for i, err := range errs {
 		if err != nil {
 			return "", node.Pending(b.Target, "not bootstrapped, because control plane %s may have etcd data and is %s", peers[i].Addresses[0], node.Problem(err)).
-				WithMend("bring it up; if it is gone for good, take it out of control_plane_nodes and give discovery 30 minutes to forget it")
+				WithMend("bring it up; if it is gone for good, take it out of the HCL and the talosconfig, and give discovery 30 minutes to forget it")
 		}
 	}
 
@@ -207,7 +243,7 @@ func (j *job) askForData(ctx context.Context, peers []node.Peer) ([]bool, []erro
 
 	inParallel(peers, func(i int, peer node.Peer) {
 		ways := j.peers(peer.Addresses)
-		if hasData[i], errs[i] = visitAny(ctx, ways, question); !node.Is(errs[i], node.Unreachable) {
+		if hasData[i], errs[i] = visitAny(ctx, ways, question); !node.Is(errs[i], node.Unreachable, node.Busy) {
 			return
 		}
 

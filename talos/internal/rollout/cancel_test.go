@@ -101,7 +101,7 @@ func endlessWaits() map[string]func(*fixture) wait {
 			f.start(1, 1).workers[0].Inject(talostest.NeverReturns)
 
 			return func(ctx context.Context) error {
-				_, err := f.Reset(ctx, f.removals(f.workers...), nil, forever)
+				_, err := f.Reset(ctx, rollout.ResetRequest{Removals: f.removals(f.workers...), Timeout: forever})
 
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
 
@@ -38,6 +37,11 @@ func (u *update) attempt(ctx context.Context, firstRound bool) error {
 		err = u.carryOut(ctx, s)
 	}
 
+	// A staged change cures nothing before the next boot.
+	if err == nil && u.change.Mode != ModeStaged {
+		err = u.awaitReturn(ctx)
+	}
+
 	if err == nil && !u.kubeletOwed {
 		u.outcome, u.settled = Done, true
 	}
@@ -45,48 +49,50 @@ func (u *update) attempt(ctx context.Context, firstRound bool) error {
 	return err
 }
 
-// watched is what a step is checked against afterwards.
-type watched struct {
-	baseline
-	kubernetes kubernetesBefore
-}
-
 func (u *update) carryOut(ctx context.Context, s *step) error {
+	change := s.impact()
+
+	switch {
+	case s.unplanned && change != nil:
+		u.holds = s.active.Fingerprint()
+
+		return refusal{node.Errorf(u.Target, "changed since the plan, so it is left alone").WithMend("plan again to see what the apply would undo")}
+	case s.unplanned:
+		u.warnf("changed since the plan, and that change is undone")
+	}
+
 	if err := u.awaitAPIServers(ctx, s); err != nil {
 		return err
 	}
 
-	controlPlane := s.active.Role() == machineconfig.ControlPlane
+	var upgradesAPIServer bool
 
-	var (
-		turn   queue
-		before watched
-	)
+	t, err := u.guard(ctx, action{
+		controlPlane: u.controlPlane(), disrupts: change != nil, costsVote: s.reboots || s.touchesNetworkOrEtcd(), change: change,
+		check: func(ctx context.Context) (err error) {
+			upgradesAPIServer, err = u.checkAPIServerUpgrade(ctx, s)
 
-	switch {
-	case controlPlane || u.controlPlane():
-		turn = u.cluster.lock
-	case s.reboots:
-		turn = u.cluster.workerSlots
+			return err
+		},
+	})
+	if err != nil {
+		return err
 	}
 
-	if err := u.takeTurn(ctx, turn, u.cluster.failed, func(ctx context.Context) (err error) {
-		if before.kubernetes, err = u.readKubernetes(ctx, s); err != nil {
+	defer t.leave()
+
+	send := func() error {
+		if err := u.deliver(ctx, s, t.before); err != nil {
 			return err
 		}
 
-		before.baseline, err = u.readBaseline(ctx, controlPlane && (s.reboots || s.touchesNetworkOrEtcd()))
-
-		return err
-	}); err != nil {
-		return err
+		return u.awaitKubernetes(ctx, s, t.before, upgradesAPIServer)
 	}
 
-	defer turn.leave()
-
-	err := u.deliver(ctx, s, before.baseline)
-	if err == nil {
-		err = u.awaitKubernetes(ctx, s, before.kubernetes)
+	if change == nil {
+		err = send()
+	} else {
+		err = u.risk(*change, u.wanted.Fingerprint(), t.before.Health, send)
 	}
 
 	if errors.Is(err, errNotTaken) {
@@ -237,7 +243,7 @@ func (u *update) try(ctx context.Context, s *step, before baseline) error {
 
 		switch {
 		case err == nil && sameMeaning(active, s.config):
-			if err = u.checkRecovery(ctx, before); err == nil {
+			if err = before.check(ctx, u.client); err == nil {
 				return nil
 			}
 		case err == nil && replyLost && time.Since(start) < trial:

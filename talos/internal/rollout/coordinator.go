@@ -1,4 +1,5 @@
-// Package rollout changes many nodes in a safe order. It holds the lock and the gates that keep etcd's quorum.
+// Package rollout changes many nodes in a safe order. At plan its roster sets what all resources want against
+// each other. At apply its guard holds the lock, and looks at the live machines before each is touched.
 package rollout
 
 import (
@@ -30,6 +31,8 @@ var realPace = pace{
 type Coordinator struct {
 	maxUnavailable int
 	pace           pace
+	folder         func() string // of the ledger
+	roster         roster
 
 	mu       sync.Mutex
 	clusters map[string]*cluster // by machine CA
@@ -37,7 +40,14 @@ type Coordinator struct {
 
 // NewCoordinator gives a Coordinator that lets maxUnavailable workers of a cluster, at least one, be down at once.
 func NewCoordinator(maxUnavailable int) *Coordinator {
-	return &Coordinator{maxUnavailable: max(maxUnavailable, 1), pace: realPace, clusters: map[string]*cluster{}}
+	return &Coordinator{
+		maxUnavailable: max(maxUnavailable, 1), pace: realPace, folder: sync.OnceValue(findFolder),
+		roster: roster{holds: map[Ticket][]Removal{}}, clusters: map[string]*cluster{},
+	}
+}
+
+func (c *Coordinator) ledgerOf(credentials node.Credentials) ledger {
+	return ledger{folder: c.folder, cluster: credentials.Cluster()}
 }
 
 func (c *Coordinator) clusterOf(credentials node.Credentials) *cluster {
@@ -48,21 +58,13 @@ func (c *Coordinator) clusterOf(credentials node.Credentials) *cluster {
 
 	if c.clusters[key] == nil {
 		c.clusters[key] = &cluster{
-			lock: make(queue, 1), workerSlots: make(queue, c.maxUnavailable), manifests: make(queue, 1),
+			lock: newQueue("lock", 1), workerSlots: newQueue("worker", c.maxUnavailable), manifests: newQueue("manifests", 1),
+			ledger: c.ledgerOf(credentials),
 			failed: make(chan struct{}), changed: make(chan struct{}), work: map[stage]int{},
 		}
 	}
 
 	return c.clusters[key]
-}
-
-// queue admits as many holders as it has capacity, in the order in which they came. Nil admits everyone.
-type queue chan struct{}
-
-func (q queue) leave() {
-	if q != nil {
-		<-q
-	}
 }
 
 // stage is a kind of work that other work may queue behind.
@@ -79,9 +81,10 @@ const (
 
 // cluster is what this run knows and does in one cluster.
 type cluster struct {
-	lock        queue // held while a control plane changes
-	workerSlots queue // held while a worker is down
-	manifests   queue
+	lock        *queue // held while a control plane changes
+	workerSlots *queue // held while a worker is disrupted
+	manifests   *queue
+	ledger      ledger
 
 	founder *founder // guarded by lock
 

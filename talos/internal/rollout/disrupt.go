@@ -18,6 +18,9 @@ type Disruption struct {
 	Member
 	// Timeout bounds each step, and does not count time in the queue.
 	Timeout time.Duration
+	// Change is what the node may not come back from, and Failure is that of an earlier run.
+	Change  Impact
+	Failure *Failure
 	// Needed is asked before the gate. On false the node is left alone.
 	Needed func(context.Context, *node.Client) (bool, error)
 	// Prepare does slow work that leaves the node up, such as a drain. The gate is passed before it and again after.
@@ -32,17 +35,16 @@ type Disruption struct {
 }
 
 // Disrupt runs one disruptive action behind the gate, then waits for a new boot and a healthy node.
-func (c *Coordinator) Disrupt(ctx context.Context, d Disruption) (warnings []string, err error) {
+func (c *Coordinator) Disrupt(ctx context.Context, d Disruption) (Report, error) {
 	j, err := c.newJob(d.Member, d.Timeout)
 	if err != nil {
-		return nil, err
+		return Report{Machines: []Machine{{Failure: d.Failure}}}, err
 	}
 
-	defer j.client.Close()
+	j.failure = d.Failure
+	j.err = j.cluster.record(j.Target, j.disrupt(ctx, d))
 
-	err = j.cluster.record(j.Target, j.disrupt(ctx, d))
-
-	return j.warnings, err
+	return report([]*job{j})
 }
 
 func (j *job) disrupt(ctx context.Context, d Disruption) error {
@@ -56,48 +58,42 @@ func (j *job) disrupt(ctx context.Context, d Disruption) error {
 		return err
 	}
 
-	controlPlane, turn := active.Role() == machineconfig.ControlPlane, j.cluster.workerSlots
-	if controlPlane {
-		turn = j.cluster.lock
-	}
+	a := action{controlPlane: active.Role() == machineconfig.ControlPlane, disrupts: true, costsVote: true, change: &d.Change}
 
-	var before baseline
-
-	needed := true
-	gate := func(ctx context.Context) (err error) {
-		before, err = j.readBaseline(ctx, controlPlane)
-
-		return err
-	}
-
-	if err := j.takeTurn(ctx, turn, j.cluster.failed, func(ctx context.Context) (err error) {
-		if d.Needed != nil {
-			if needed, err = d.Needed(ctx, j.client); err != nil || !needed {
-				return err
-			}
+	first := a
+	first.check = func(ctx context.Context) error {
+		if d.Needed == nil {
+			return nil
 		}
 
-		return gate(ctx)
-	}); err != nil {
+		needed, err := d.Needed(ctx, j.client)
+		if err == nil && !needed {
+			j.outcome = Done
+		}
+
 		return err
 	}
 
-	defer turn.leave()
-
-	if !needed {
-		return nil
+	t, err := j.guard(ctx, first)
+	if err != nil {
+		return err
 	}
 
-	err := j.within(ctx, d.Prepare)
+	defer t.leave()
+
+	if j.outcome == Done {
+		return j.cluster.record(j.Target, j.awaitReturn(ctx))
+	}
+
+	before := t.before
+
+	err = j.within(ctx, d.Prepare)
 	if err == nil && d.Prepare != nil {
-		// The node must end as well as it was before it was prepared.
-		status := before.status
-		err = j.takeTurn(ctx, nil, nil, gate)
-		before.status = status
+		before, err = j.readmit(ctx, a, before)
 	}
 
 	if err == nil {
-		err = j.rebootAndVerify(ctx, d, before)
+		err = j.risk(d.Change, d.Change.Digest, before.Health, func() error { return j.rebootAndVerify(ctx, d, before) })
 	}
 
 	return j.cluster.record(j.Target, errors.Join(err, j.finish(ctx, d.Finish)))
@@ -133,7 +129,7 @@ func (j *job) rebootAndVerify(ctx context.Context, d Disruption, before baseline
 
 	// A rollback is a second reboot, and says more than the recovery that it spoils.
 	return j.poll(ctx, func(ctx context.Context) error {
-		recovery := j.checkRecovery(ctx, before)
+		recovery := before.check(ctx, j.client)
 
 		if err := d.Verify(ctx, j.client); err != nil {
 			return err

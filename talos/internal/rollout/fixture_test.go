@@ -64,7 +64,7 @@ func newFixtureOn(t testing.TB, network *talostest.Network) *fixture {
 	require.NoError(t, err)
 
 	return &fixture{
-		Network: network, Coordinator: rollout.NewQuickCoordinator(1),
+		Network: network, Coordinator: rollout.NewQuickCoordinator(t, 1),
 		t: t, secrets: secrets, credentials: credentials, kubernetes: baseKubernetes,
 		roles: map[*talostest.Node]machineconfig.Role{}, configs: map[[3]string]string{},
 	}
@@ -126,7 +126,7 @@ func (f *fixture) all() []*talostest.Node {
 }
 
 // nextRun forgets the lock and the first failure, as a new provider process does.
-func (f *fixture) nextRun() { f.Coordinator = rollout.NewQuickCoordinator(1) }
+func (f *fixture) nextRun() { f.Coordinator = rollout.NewQuickCoordinator(f.t, 1) }
 
 func (f *fixture) config(role machineconfig.Role, patch string) string {
 	f.t.Helper()
@@ -185,6 +185,18 @@ func (f *fixture) firstConfigs(nodes ...*talostest.Node) []rollout.Change {
 	}
 
 	return changes
+}
+
+// preview plans the changes in a run of their own.
+func (f *fixture) preview(changes []rollout.Change) ([]string, error) {
+	var intent rollout.Intent
+	for _, change := range changes {
+		intent.Keeps = append(intent.Keeps, rollout.Keep{Change: change, Owed: true, New: change.MayBeAbsent})
+	}
+
+	_, warnings, err := rollout.NewQuickCoordinator(f.t, 1).Plan(f.t.Context(), intent)
+
+	return warnings, err
 }
 
 // applyWhole applies as node blocks do.

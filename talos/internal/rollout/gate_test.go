@@ -72,7 +72,7 @@ func TestTheGateCountsNoPeerThatIsOnItsWayDown(t *testing.T) {
 	// Two runs share no lock.
 	changes := f.changes(rebootPatch, f.controlPlanes...)
 	other := background(func() error {
-		_, err := rollout.NewQuickCoordinator(1).Apply(t.Context(), rollout.Request{Changes: changes[:1], Timeout: patience})
+		_, err := rollout.NewQuickCoordinator(t, 1).Apply(t.Context(), rollout.Request{Changes: changes[:1], Timeout: patience})
 
 		return err
 	})

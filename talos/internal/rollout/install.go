@@ -76,7 +76,7 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 			return err
 		}
 
-		u.installed = true
+		u.installed, u.failure = true, nil
 
 		if u.kubeletOwed = config != u.change.Config; !u.kubeletOwed {
 			u.settled = true
@@ -139,7 +139,9 @@ func (u *update) awaitInstall(ctx context.Context, found *node.Unconfigured, con
 	)
 
 	err := u.poll(ctx, func(ctx context.Context) error {
-		_, err := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (node.Status, error) {
+		var err error
+
+		u.NodeID, err = visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (string, error) {
 			return installed(ctx, c, config)
 		})
 
@@ -191,15 +193,22 @@ func (u *update) assumeInstalled(replyLost bool) error {
 	return nil
 }
 
-func installed(ctx context.Context, c *node.Client, config string) (node.Status, error) {
+// installed gives the node ID of a node that is up with the config.
+func installed(ctx context.Context, c *node.Client, config string) (string, error) {
 	active, err := c.ReadActiveConfig(ctx)
 	if err != nil {
-		return node.Status{}, err
+		return "", err
 	}
 
 	if !sameMeaning(active, config) {
-		return node.Status{}, node.Errorf(c.Target(), "came up with another config than it was sent").WithMend("apply again")
+		return "", node.Errorf(c.Target(), "came up with another config than it was sent").WithMend("apply again")
 	}
 
-	return statusIfUp(ctx, c)
+	if _, err = statusIfUp(ctx, c); err != nil {
+		return "", err
+	}
+
+	id, err := c.Identity(ctx)
+
+	return id, node.Tolerate(err, node.NotFound)
 }

@@ -136,10 +136,11 @@ func TestANodeThatBootsFromUserData(t *testing.T) {
 		changes[i].MayBeAbsent = true
 	}
 
-	warnings, err := rollout.Preview(t.Context(), changes)
+	warnings, err := f.preview(changes)
 	require.NoError(t, err)
-	require.Len(t, warnings, 1)
-	assert.Contains(t, warnings[0], other.Address()+": runs another config, and these paths will change: machine.sysctls")
+	require.Len(t, warnings, 2)
+	assert.Contains(t, warnings[0], absent.Address()+": may reboot, if it runs another config; it could not be asked")
+	assert.Contains(t, warnings[1], other.Address()+": runs another config, and these paths will change: machine.sysctls")
 
 	report, err := f.applyWhole(patience, changes...)
 	require.ErrorContains(t, err, "node "+blank.Address()+": still in maintenance mode after 5s; give it a config, or set insecure = true")

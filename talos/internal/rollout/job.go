@@ -26,7 +26,12 @@ type Member struct {
 	Target       node.Target
 	Credentials  node.Credentials
 	Fingerprints []string // that it may show in maintenance mode; none accepts any
+	// NodeID is the machine that is meant, or "" for whichever answers.
+	NodeID string
 }
+
+// key names the machine in the ledger.
+func (m Member) key() string { return cmp.Or(m.NodeID, m.Target.String()) }
 
 // peer is another node of the cluster, reached through the member's endpoint.
 func (m Member) peer(address node.Address) Member {
@@ -121,7 +126,20 @@ const (
 // Report is what a rollout did, also when it failed.
 type Report struct {
 	Outcomes []Outcome // one for each node, in the order given
+	Machines []Machine // likewise
 	Warnings []string
+}
+
+// Machine is what a rollout learnt of a node, for state to keep.
+type Machine struct {
+	NodeID string // "" if it was not seen
+	// Holds is the digest of a config that it turned out to run, against what the plan said.
+	Holds   string
+	Failure *Failure
+}
+
+func emptyReport(nodes int) Report {
+	return Report{Outcomes: make([]Outcome, nodes), Machines: make([]Machine, nodes)}
 }
 
 // job is the work on one node.
@@ -130,10 +148,13 @@ type job struct {
 
 	client  *node.Client
 	cluster *cluster
+	roster  *roster
 	pace    pace
 	timeout time.Duration // for each wait
 
 	outcome  Outcome
+	holds    string
+	failure  *Failure // set until the node is back from a change, of this run or an earlier one
 	warnings []string
 	err      error
 }
@@ -144,7 +165,10 @@ func (c *Coordinator) newJob(member Member, timeout time.Duration) (*job, error)
 		return nil, err
 	}
 
-	return &job{Member: member, client: client, cluster: c.clusterOf(member.Credentials), pace: c.pace, timeout: cmp.Or(timeout, defaultTimeout)}, nil
+	return &job{
+		Member: member, client: client, cluster: c.clusterOf(member.Credentials), roster: &c.roster,
+		pace: c.pace, timeout: cmp.Or(timeout, defaultTimeout),
+	}, nil
 }
 
 func (j *job) warnf(format string, args ...any) {
@@ -172,108 +196,6 @@ func (j *job) pollUnlessStopped(ctx context.Context, try func(context.Context) e
 	})
 }
 
-func (j *job) interrupted(ctx context.Context) error {
-	return refusal{node.GaveUp(node.Pending(j.Target, "waiting for its turn"), ctx.Err(), 0)}
-}
-
-// takeTurn enters the queue and, once in, asks admit whether to go on. On a passing error it leaves the queue, so
-// that a repair can get through, and tries again. Only the time outside the queue counts against the timeout.
-// On success the caller must leave the queue.
-func (j *job) takeTurn(ctx context.Context, q queue, failed <-chan struct{}, admit func(context.Context) error) error {
-	var (
-		backoff node.Backoff
-		last    error = node.Pending(j.Target, "slow to answer")
-	)
-
-	for first, left := true, j.timeout; ; first = false {
-		if err := j.enter(ctx, q, failed); err != nil {
-			if ctx.Err() != nil && !first {
-				return refusal{node.GaveUp(last, ctx.Err(), j.timeout-left)}
-			}
-
-			return err
-		}
-
-		start := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, left)
-		err := node.Tolerate(admit(attempt), node.EndpointMaintenance)
-
-		// An attempt that was cut short may have taken silence for an answer.
-		whole := node.Ended(attempt) == nil
-		if err == nil && whole {
-			cancel()
-
-			return nil
-		}
-
-		q.leave()
-
-		if err != nil && (whole || first) {
-			last = err
-		}
-
-		retry := node.Passing(last) && backoff.Pause(attempt)
-		cause := node.Ended(attempt)
-		left -= time.Since(start)
-
-		cancel()
-
-		switch {
-		case !node.Passing(last):
-			return refusal{last}
-		case !retry:
-			return refusal{node.GaveUp(last, cause, j.timeout-left)}
-		}
-	}
-}
-
-func (j *job) enter(ctx context.Context, q queue, failed <-chan struct{}) error {
-	if q != nil {
-		select {
-		case q <- struct{}{}:
-		case <-failed:
-			return j.cluster.stop(j.Target)
-		case <-ctx.Done():
-			return j.interrupted(ctx)
-		}
-	}
-
-	select {
-	case <-failed:
-		q.leave()
-
-		return j.cluster.stop(j.Target)
-	default:
-		return nil
-	}
-}
-
-// queueBehind waits until no work of the stages is running or queued, and reports whether there was any.
-// If there is none at first, it allows a moment for some to begin.
-func (j *job) queueBehind(ctx context.Context, moment time.Duration, stages ...stage) (waited bool, err error) {
-	timer := time.NewTimer(moment)
-	defer timer.Stop()
-
-	for patience := timer.C; ; {
-		busy, changed := j.cluster.busy(stages...)
-		if !busy && (waited || patience == nil) {
-			return waited, j.cluster.stop(j.Target)
-		}
-
-		waited = waited || busy
-
-		select {
-		case <-changed:
-		case <-patience:
-			patience = nil
-		case <-j.cluster.failed:
-			return waited, j.cluster.stop(j.Target)
-		case <-ctx.Done():
-			return waited, j.interrupted(ctx)
-		}
-	}
-}
-
 // report closes the jobs and sums them up. Those that were only stopped, or interrupted in the queue, add no error
 // of their own when another has one.
 func report(jobs []*job) (Report, error) {
@@ -286,6 +208,7 @@ func report(jobs []*job) (Report, error) {
 		j.client.Close()
 
 		summary.Outcomes = append(summary.Outcomes, j.outcome)
+		summary.Machines = append(summary.Machines, Machine{NodeID: j.NodeID, Holds: j.holds, Failure: j.failure})
 		summary.Warnings = append(summary.Warnings, j.warnings...)
 
 		switch {

@@ -5,78 +5,59 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/blang/semver/v4"
 
 	"terraform-provider-talos/talos/internal/kube"
-	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
 
-// kubernetesBefore is how the parts of Kubernetes were that a step restarts.
-type kubernetesBefore struct {
-	upgradesAPIServer bool // on a bootstrapped node
-	pod               node.APIServerPod
-	kubelet           node.Service
-}
+const mendAPIServer = "read its log with talosctl logs --kubernetes, or take the change back"
 
-func (s *step) touches(prefix string) bool {
-	return !s.staged() && slices.ContainsFunc(s.paths, func(path string) bool { return strings.HasPrefix(path, prefix) })
-}
-
-// readKubernetes notes what awaitKubernetes needs. It gives a passing error while another API server is on its way
-// to the new version, as it may be after an interrupted upgrade.
-func (u *update) readKubernetes(ctx context.Context, s *step) (before kubernetesBefore, err error) {
-	if s.touches("machine.kubelet.image") && !s.reboots {
-		if before.kubelet, err = u.client.Service(ctx, "kubelet"); err != nil {
-			return before, err
-		}
-	}
-
-	if !s.touches("cluster.apiServer") || s.active.Role() != machineconfig.ControlPlane || !u.controlPlane() {
-		return before, nil
-	}
-
-	if before.pod, err = u.client.APIServerPod(ctx); err != nil && !node.Is(err, node.Unsupported) {
-		return before, err
-	}
-
+// checkAPIServerUpgrade reports whether the step changes the version of a bootstrapped node's API server. It gives a
+// passing error while another API server is on its way to that version, as it may be after an interrupted upgrade.
+func (u *update) checkAPIServerUpgrade(ctx context.Context, s *step) (upgrades bool, err error) {
 	version := versionsOf(s.next).apiServer
-	if !moves(versionsOf(s.active).apiServer, version) {
-		return before, nil
+	if !s.restartsAPIServer() || !moves(versionsOf(s.active).apiServer, version) {
+		return false, nil
+	}
+
+	if upgrades, err = u.client.HasEtcdData(ctx); err != nil {
+		return false, err
 	}
 
 	// One that is down already takes nothing away.
-	if before.upgradesAPIServer, err = u.client.HasEtcdData(ctx); err != nil || !before.pod.Ready {
-		return before, err
+	if pod, err := u.client.APIServerPod(ctx); err != nil && !node.Is(err, node.Unsupported) {
+		return false, err
+	} else if !pod.Ready {
+		return upgrades, nil
 	}
 
 	servers, err := u.apiServers(ctx, true)
 
 	for _, server := range servers {
 		if server.err == nil && server.configured.EQ(version) && !server.settled() {
-			return before, node.Pending(u.Target, "held back until the other API servers are up: %s", server.trouble()).WithMend("mend that node first")
+			return false, node.Pending(u.Target, "held back until the other API servers are up: %s", server.trouble()).WithMend("mend that node first")
 		}
 	}
 
-	return before, err
+	return upgrades, err
 }
 
 // awaitKubernetes waits for the API server and the kubelet that a step has restarted.
-func (u *update) awaitKubernetes(ctx context.Context, s *step, before kubernetesBefore) error {
+func (u *update) awaitKubernetes(ctx context.Context, s *step, before baseline, upgradesAPIServer bool) error {
 	from, to := versionsOf(s.active), versionsOf(s.next)
 	u.upgraded = u.upgraded || !s.staged() && (moves(from.apiServer, to.apiServer) || u.whole && moves(from.kubelet, to.kubelet))
 	u.stagedUpgrade = s.staged() && moves(from.apiServer, to.apiServer)
 
-	if before.upgradesAPIServer || before.pod.Ready {
+	if upgradesAPIServer || before.APIServer && s.restartsAPIServer() {
 		if err := u.awaitAPIServer(ctx, to.apiServer, before.pod); err != nil {
 			return err
 		}
 	}
 
-	if !before.kubelet.Healthy {
+	if !before.Kubelet || s.reboots || !s.touches(kubeletPaths) {
 		return nil
 	}
 
@@ -95,7 +76,7 @@ func (u *update) awaitKubernetes(ctx context.Context, s *step, before kubernetes
 		case kubelet.HealthSince.Equal(before.kubelet.HealthSince) && time.Since(start) < min(u.pace.evidence, u.timeout/2):
 			return node.Pending(u.Target, "running its old kubelet")
 		default:
-			return nil
+			return before.check(ctx, u.client)
 		}
 	})
 }
@@ -113,13 +94,11 @@ func (u *update) awaitAPIServer(ctx context.Context, version semver.Version, old
 			return err
 		}
 
-		const mend = "read its log with talosctl logs --kubernetes, or take the change back"
-
 		switch running := parseVersion(pod.Tag); {
 		case moves(running, version):
-			return node.Pending(u.Target, "running API server %s, not %s", running, version).WithMend(mend)
+			return node.Pending(u.Target, "running API server %s, not %s", running, version).WithMend(mendAPIServer)
 		case !pod.Ready:
-			return node.Pending(u.Target, "without a ready API server").WithMend(mend)
+			return node.Pending(u.Target, "without a ready API server").WithMend(mendAPIServer)
 		case pod.ContainerID != "" && pod.ContainerID == old.ContainerID && time.Since(start) < min(u.pace.podStatus, u.timeout/2):
 			return node.Pending(u.Target, "running its old API server")
 		default:
@@ -169,11 +148,12 @@ func (c *Coordinator) finishUpgrade(ctx context.Context, request Request, update
 		return nil, err
 	}
 
-	if err = j.enter(ctx, j.cluster.manifests, nil); err != nil {
+	leave, err := j.enter(ctx, j.cluster.manifests, nil)
+	if err != nil {
 		return nil, err
 	}
 
-	defer j.cluster.manifests.leave()
+	defer leave()
 
 	return nil, j.within(ctx, syncManifests)
 }

@@ -101,7 +101,7 @@ func TestAnUpgradeResumesFromAnyPoint(t *testing.T) {
 	for applies := 0; applies < 7; applies = calls("ApplyConfiguration", f.all()...) {
 		ctx, cancel := context.WithCancel(t.Context())
 		done := background(func() error {
-			_, err := rollout.NewQuickCoordinator(1).Apply(ctx, request)
+			_, err := rollout.NewQuickCoordinator(t, 1).Apply(ctx, request)
 
 			return err
 		})
@@ -135,7 +135,7 @@ func TestAWorkerDoesNotWaitForWorkThatHasNotStarted(t *testing.T) {
 	f.kubernetes = nextKubernetes
 	worker := f.changes("", f.workers...)
 
-	_, err := rollout.Preview(t.Context(), worker)
+	_, err := f.preview(worker)
 	require.NoError(t, err, "by the apply, the control planes may have gone first")
 	require.ErrorContains(t, f.applyEach(t.Context(), patience, worker...)[0], "add depends_on")
 
@@ -165,7 +165,7 @@ func TestVersionsThatTheClusterCannotTakeAreRefused(t *testing.T) {
 		f.kubernetes = version
 		changes := f.changes("", f.all()...)
 
-		_, err := rollout.Preview(t.Context(), changes)
+		_, err := f.preview(changes)
 		require.ErrorContains(t, err, want)
 
 		_, err = f.applyWhole(patience, changes...)

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,27 +25,23 @@ type departure struct {
 }
 
 func (r *removal) remove(ctx context.Context) error {
-	var turn queue
-	if r.controlPlane() {
-		turn = r.cluster.lock
-	}
-
 	powerOff, rejoins := false, false
 
 	for range maxAttempts {
 		var d departure
 
-		if err := r.takeTurn(ctx, turn, r.cluster.failed, func(ctx context.Context) (err error) {
+		t, err := r.guard(ctx, action{controlPlane: r.controlPlane(), check: func(ctx context.Context) (err error) {
 			d, err = r.planDeparture(ctx)
 
 			return err
-		}); err != nil {
+		}})
+		if err != nil {
 			return err
 		}
 
 		// A node that is about to join again leaves if it has by then.
 		d.options.PowerOff, d.options.Graceful = powerOff, d.options.Graceful || rejoins && !d.evict && !d.last
-		err := r.depart(ctx, d)
+		err = r.depart(ctx, d)
 
 		switch {
 		case errors.Is(err, errReconfigured):
@@ -54,12 +51,12 @@ func (r *removal) remove(ctx context.Context) error {
 				r.awaitRejoin(ctx)
 			}
 		case !errors.Is(err, errNotTaken):
-			defer turn.leave()
+			defer t.leave()
 
 			return r.cluster.record(r.Target, err)
 		}
 
-		turn.leave()
+		t.leave()
 	}
 
 	return r.cluster.record(r.Target, r.errNeverTaken())
@@ -87,7 +84,15 @@ func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
 		return d, err
 	}
 
-	if d.before, err = r.readBaseline(ctx, false); err != nil {
+	if r.spare(); !r.pending() {
+		return d, nil
+	}
+
+	if err = cmp.Or(r.checkSuccessors(), r.checkUndecided()); err != nil {
+		return d, err
+	}
+
+	if d.before, err = r.readBaseline(ctx, action{}); err != nil {
 		return d, err
 	}
 
@@ -108,13 +113,24 @@ func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
 	case view.members == nil:
 		d.last = true
 
-		return d, r.requireNoneStranded(ctx)
+		if err = r.requireNoneStranded(ctx); err != nil {
+			return d, err
+		}
+
+		return d, r.requireWholeCluster()
 	case len(others) == 0:
 		// etcd refuses to remove its last member, and a graceful reset would then reboot the node unwiped.
 		d.last = true
 
-		return d, nil
+		return d, cmp.Or(r.awaitSuccessors(ctx, view), r.requireWholeCluster())
 	default:
+		// A broken member may be what keeps its successor from joining.
+		if view.standing == voting {
+			if err = r.awaitSuccessors(ctx, view); err != nil {
+				return d, err
+			}
+		}
+
 		d.memberID, d.evict, d.options.Graceful = view.members[view.self].ID, view.standing == broken, view.standing == voting
 		d.witnesses, err = r.requireQuorum(ctx, view, len(others))
 
@@ -238,10 +254,10 @@ func (r *removal) explainReturn(ctx context.Context) error {
 	identity, err := r.client.Identity(ctx)
 
 	switch {
-	case r.identity != "" && node.Is(err, node.NotFound), node.Passing(err):
+	case r.NodeID != "" && node.Is(err, node.NotFound), node.Passing(err):
 		return node.Pending(r.Target, "booting with a config after its reset")
-	case r.identity != "" && err == nil && identity != r.identity:
-		r.identity = identity
+	case r.NodeID != "" && err == nil && identity != r.NodeID:
+		r.NodeID = identity
 
 		return errReconfigured
 	default:

@@ -10,6 +10,7 @@ import (
 // Observation is what a refresh sees of one node.
 type Observation struct {
 	Maintenance    bool
+	NodeID         string
 	Active, Staged string // "" if none
 	StagedUnknown  bool   // Talos before 1.10 does not show a staged config
 	Err            error  // it did not answer, or refused
@@ -51,7 +52,12 @@ func observe(ctx context.Context, c *node.Client, fingerprints []string) (Observ
 		seen.Staged = configs.Saved
 	}
 
-	return seen, nil
+	seen.NodeID, err = c.Identity(ctx)
+	if node.Is(err, node.NotFound, node.Unsupported) {
+		err = nil
+	}
+
+	return seen, err
 }
 
 func sameMeaning(a, b string) bool {
@@ -66,7 +72,17 @@ func sameMeaning(a, b string) bool {
 
 	second, err := machineconfig.Parse(b)
 
-	return err == nil && first.Fingerprint() == second.Fingerprint()
+	return err == nil && len(first.ChangedPaths(second)) == 0
+}
+
+// fingerprintOf gives "" for what is no config.
+func fingerprintOf(text string) string {
+	config, err := machineconfig.Parse(text)
+	if err != nil {
+		return ""
+	}
+
+	return config.Fingerprint()
 }
 
 func readActive(ctx context.Context, c *node.Client) (*machineconfig.Config, error) {

@@ -47,6 +47,12 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 	all := rollout.Observe(t.Context(), members)
 
 	for _, seen := range [][]rollout.Observation{all[:len(nodes)], all[len(nodes):]} {
+		for i := range 3 {
+			assert.NotEmpty(t, seen[i].NodeID)
+			assert.NotEqual(t, seen[i].NodeID, seen[i+1].NodeID)
+			seen[i].NodeID = ""
+		}
+
 		assert.Equal(t, []rollout.Observation{
 			{Active: base, Staged: f.config(machineconfig.Worker, rebootPatch)},
 			{Active: newer},
@@ -67,7 +73,7 @@ func TestPreviewSaysWhoWillRebootAndChangesNothing(t *testing.T) {
 	f := newCluster(t, 1, 5)
 	f.workers[4].PowerOff()
 
-	warnings, err := rollout.Preview(t.Context(), []rollout.Change{
+	warnings, err := f.preview([]rollout.Change{
 		f.change(f.controlPlanes[0], rebootPatch, rollout.ModeAuto),
 		f.change(f.workers[0], livePatch, rollout.ModeReboot),
 		f.change(f.workers[1], livePatch, rollout.ModeAuto),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"terraform-provider-talos/talos/internal/node"
@@ -12,44 +13,79 @@ import (
 // maxListedPaths keeps a warning readable when a node's config is far from the wanted one.
 const maxListedPaths = 20
 
-// Preview says what Apply would do to the nodes that answer within five seconds: which will reboot, and which paths
-// change on a node that is new to state. Its error is for what a node is sure to refuse. It changes nothing.
-func Preview(ctx context.Context, changes []Change) (warnings []string, err error) {
-	coordinator := NewCoordinator(1)
-	found, errs := make([][]string, len(changes)), make([]error, len(changes))
+// StaleKubeconfig is said of a new cluster endpoint.
+const StaleKubeconfig = "the host and the kubeconfig of talos_bootstrap keep the old one until the next refresh, so apply twice"
 
-	inParallel(changes, func(i int, change Change) {
-		u, err := coordinator.newUpdate(change, Request{})
+// forecast is what a plan can tell of one node.
+type forecast struct {
+	nodeID   string
+	change   *Impact
+	warnings []string
+	err      error // for what the node or the guard is sure to refuse
+}
+
+// forecast dials only a node that is owed a config, or that state does not know.
+func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+
+	dialable := keep.Target.Endpoint != node.Address{} && keep.Credentials.Cluster() != ""
+
+	switch {
+	case dialable && keep.Owed && keep.Config != "":
+		u, err := c.newUpdate(keep.Change, Request{})
 		if err != nil {
-			errs[i] = err
-
-			return
+			return forecast{err: err}
 		}
 
 		defer u.client.Close()
 
-		errs[i] = u.preview(ctx)
-		found[i] = u.warnings
-	})
+		f.change, f.err = u.preview(ctx)
+		f.nodeID, f.warnings = u.NodeID, u.warnings
 
-	for _, some := range found {
-		warnings = append(warnings, some...)
+		return f
+	case dialable && (keep.New || keep.Owed) && keep.NodeID == "":
+		f.nodeID = nodeIDOf(ctx, keep.Member)
 	}
 
-	return warnings, errors.Join(errs...)
+	// Without a config or credentials, a new node's cluster does not exist yet.
+	if keep.Owed && keep.Mode.mayReboot() && (!keep.New || keep.Config != "" || keep.Credentials.Cluster() != "") {
+		name := "a node whose address is known only after apply"
+		if (keep.Target.Node != node.Address{}) {
+			name = "node " + keep.Target.String()
+		}
+
+		f.warnings = []string{name + ": may reboot, if it runs another config; the plan does not know enough to ask it"}
+	}
+
+	return f
 }
 
-func (u *update) preview(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
+func (m Mode) mayReboot() bool { return m == "" || m == ModeAuto || m == ModeReboot }
+
+func (u *update) preview(ctx context.Context) (*Impact, error) {
+	if ca := u.wanted.MachineCA(); ca != "" && !u.Credentials.Trusts(ca) {
+		return nil, node.Errorf(u.Target, "its config is another cluster's: the Talos CA in it is not that of the credentials").
+			WithMend("take the config and talos_config from the same talos_gen_config")
+	}
 
 	s, err := u.assess(ctx, false)
 
 	switch {
 	case node.Is(err, node.Rejected, node.NeedsReboot), errors.As(err, new(verdict)):
-		return err
+		return nil, err
+	case node.Is(err, node.ForeignCA) && u.change.Expected != "":
+		return nil, err
+	case err != nil && !node.Is(err, node.Maintenance) && u.change.Mode.mayReboot():
+		u.warnf("may reboot, if it runs another config; it could not be asked (%s)", node.Problem(err))
+
+		return nil, nil //nolint:nilnil // By the apply it may answer.
 	case err != nil || s == nil:
-		return nil // A refresh reports nodes that cannot be asked, and by the apply they may answer.
+		return nil, nil //nolint:nilnil // Likewise.
+	}
+
+	if u.controlPlane() && slices.Contains(s.paths, "cluster.controlPlane.endpoint") {
+		u.warnf("gets a new cluster endpoint; %s", StaleKubeconfig)
 	}
 
 	if u.change.MayBeAbsent && len(s.paths) > 0 {
@@ -65,7 +101,7 @@ func (u *update) preview(ctx context.Context) error {
 		u.warnf("will reboot to take this change")
 	}
 
-	return nil
+	return s.impact(), nil
 }
 
 // verdict is an error about the change itself, rather than about the state that the node happens to be in.

@@ -23,9 +23,31 @@ const (
 // Removal is a node to take out of its cluster.
 type Removal struct {
 	Member
-	Wipe Wipe
-	// Role orders a node that does not answer. One that does is taken for what it runs.
+	Wipe Wipe // "" only in a plan, for a node that is forgotten
+	// Role is the one in state. A node that answers with another is not reset.
 	Role machineconfig.Role
+}
+
+func (r Removal) wipes() bool { return r.Wipe != "" }
+
+// Kept is a node that stays.
+type Kept struct {
+	Member
+	Role machineconfig.Role
+	// Successor marks one that comes in with the removal. Until it has answered, it may be a removed one by another name.
+	Successor bool
+}
+
+// ResetRequest asks to take nodes out of their cluster.
+type ResetRequest struct {
+	Removals []Removal
+	// Kept are the nodes of the same resource. Those that other resources have planned in this run count too.
+	Kept []Kept
+	// Replaced is set if a create of the same resource follows.
+	Replaced bool
+	// Swap is set if the removals lost their place to a new address.
+	Swap    bool
+	Timeout time.Duration
 }
 
 // removal is a job that resets a node.
@@ -34,39 +56,44 @@ type removal struct {
 	wipe  Wipe
 	stage stage
 
-	bootID, identity string
-	addresses        []string
-	along            []*removal // those of the same request, itself included
+	role     machineconfig.Role
+	request  *ResetRequest
+	recorded string // the node ID in state
+
+	addresses []string
+	along     []*removal // those of the same request, itself included
 }
 
 func (r *removal) controlPlane() bool { return r.stage != resettingWorker }
 
 // Reset takes nodes out of their cluster and back to maintenance mode: workers first and in parallel, then control
 // planes one at a time, behind the gate. A removal that is the same machine as a kept one is left alone.
-func (c *Coordinator) Reset(ctx context.Context, removals []Removal, kept []Member, timeout time.Duration) (Report, error) {
-	all, jobs := make([]*removal, len(removals)), make([]*job, len(removals))
+func (c *Coordinator) Reset(ctx context.Context, request ResetRequest) (Report, error) {
+	all, jobs := make([]*removal, len(request.Removals)), make([]*job, len(request.Removals))
 
-	for i, request := range removals {
+	for i, one := range request.Removals {
 		var err error
 
-		if jobs[i], err = c.newJob(request.Member, timeout); err != nil {
+		if jobs[i], err = c.newJob(one.Member, request.Timeout); err != nil {
 			_, _ = report(jobs[:i])
 
-			return Report{Outcomes: make([]Outcome, len(removals))}, skippable(err)
+			return emptyReport(len(jobs)), skippable(err)
 		}
 
-		if all[i] = (&removal{job: jobs[i], wipe: request.Wipe, stage: resettingEndpoint, along: all}); request.Role == machineconfig.Worker {
+		all[i] = &removal{job: jobs[i], wipe: one.Wipe, role: one.Role, stage: resettingEndpoint, request: &request, recorded: one.NodeID, along: all}
+		if one.Role == machineconfig.Worker {
 			all[i].stage = resettingWorker
 		}
 	}
 
-	spare(all, kept, nil)
-	together(filter(all, (*removal).pending), func(r *removal) { r.err = r.poll(ctx, r.find) })
+	request.Kept = identified(ctx, request.Kept)
 
-	if pending := filter(all, (*removal).pending); len(pending) > 0 {
-		spare(pending, kept, bootIDs(ctx, kept))
-		resetInOrder(ctx, all)
-	}
+	together(all, func(r *removal) {
+		if r.spare(); r.pending() {
+			r.err = r.poll(ctx, r.find)
+		}
+	})
+	resetInOrder(ctx, all)
 
 	summary, err := report(jobs)
 
@@ -83,32 +110,6 @@ func skippable(err error) error {
 
 func (r *removal) pending() bool { return r.outcome != Done && r.err == nil }
 
-func bootIDs(ctx context.Context, members []Member) []string {
-	ids := make([]string, len(members))
-
-	inParallel(members, func(i int, member Member) {
-		// One that does not answer is not the machine that has just answered.
-		ids[i], _ = visit(ctx, member, func(ctx context.Context, c *node.Client) (string, error) { return c.BootID(ctx) })
-	})
-
-	return ids
-}
-
-// spare finds removals that are only an old name for a kept node.
-func spare(removals []*removal, kept []Member, keptBoots []string) {
-	for _, r := range removals {
-		for i, member := range kept {
-			sameBoot := keptBoots != nil && keptBoots[i] == r.bootID
-			ownAddress := member.Target.Node.Same(node.Address{Host: member.Target.Node.Host}) && slices.Contains(r.addresses, member.Target.Node.Host)
-
-			if sameBoot || ownAddress || member.Target.Node.Same(r.Target.Node) {
-				r.warnf("was not reset, because it is the same machine as %s, which stays", member.Target)
-				r.outcome = Done
-			}
-		}
-	}
-}
-
 // find reaches the node and learns its place in the order.
 func (r *removal) find(ctx context.Context) error {
 	active, err := r.reach(ctx)
@@ -116,13 +117,25 @@ func (r *removal) find(ctx context.Context) error {
 		return err
 	}
 
-	if r.bootID, err = r.client.BootID(ctx); err != nil {
+	// It may be a kept machine that was installed anew, so the one in state is asked for only after that.
+	r.NodeID = ""
+	r.addresses, _ = r.client.Addresses(ctx) // They only sharpen later checks.
+
+	if err = r.identify(ctx); err != nil {
 		return err
 	}
 
-	// These only sharpen later checks.
-	r.identity, _ = r.client.Identity(ctx)
-	r.addresses, _ = r.client.Addresses(ctx)
+	if r.spare(); !r.pending() {
+		return nil
+	}
+
+	if r.role != "" && active.Role() != r.role {
+		return node.Errorf(r.Target, "was not reset, because it is another machine: a %s, where state has a %s", active.Role(), r.role)
+	}
+
+	if r.recorded != "" && r.NodeID != "" && r.NodeID != r.recorded {
+		return node.Errorf(r.Target, "was not reset, because it is another machine than the one in state")
+	}
 
 	if active.Role() != machineconfig.ControlPlane {
 		r.stage = resettingWorker
@@ -135,7 +148,7 @@ func (r *removal) find(ctx context.Context) error {
 	switch endpoint := (Member{Target: node.Direct(r.Target.Endpoint), Credentials: r.Credentials}); {
 	case standing == broken:
 		r.stage = resettingBroken
-	case r.Target.Routed() && bootIDs(ctx, []Member{endpoint})[0] != r.bootID:
+	case r.Target.Routed() && nodeIDOf(ctx, endpoint) != r.NodeID:
 		r.stage = resettingBehindEndpoint
 	default:
 		r.stage = resettingEndpoint
@@ -162,7 +175,7 @@ func (r *removal) reach(ctx context.Context) (*machineconfig.Config, error) {
 	if r.Target.Routed() && node.Is(err, node.EndpointMaintenance, node.Unreachable) {
 		if active, directErr := visit(ctx, r.direct(), readActive); directErr == nil {
 			r.client.Close()
-			r.Member = r.direct()
+			r.Target = r.direct().Target
 			r.client, err = node.Dial(r.Target, r.Credentials)
 
 			return active, err

@@ -24,7 +24,7 @@ func (f *fixture) removals(nodes ...*talostest.Node) (removals []rollout.Removal
 }
 
 func (f *fixture) reset(timeout time.Duration, removals ...rollout.Removal) (rollout.Report, error) {
-	return f.Reset(f.t.Context(), removals, nil, timeout)
+	return f.Reset(f.t.Context(), rollout.ResetRequest{Removals: removals, Timeout: timeout})
 }
 
 func (f *fixture) resetEach(removals ...rollout.Removal) (err error) {
@@ -240,7 +240,9 @@ func TestARemovalThatIsAKeptMachineIsSpared(t *testing.T) {
 	forwarded, own := f.via(n.Endpoint(), ""), f.member(n)
 
 	for _, pair := range [][2]rollout.Member{{forwarded, own}, {own, forwarded}, {own, own}} {
-		report, err := f.Reset(t.Context(), []rollout.Removal{{Member: pair[0]}}, pair[1:], patience)
+		report, err := f.Reset(t.Context(), rollout.ResetRequest{
+			Removals: []rollout.Removal{{Member: pair[0]}}, Kept: []rollout.Kept{{Member: pair[1]}}, Timeout: patience,
+		})
 		require.NoError(t, err)
 		assert.Equal(t, outcomes(rollout.Done), report.Outcomes)
 		require.Len(t, report.Warnings, 1)

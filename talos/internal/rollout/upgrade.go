@@ -23,6 +23,13 @@ type UpgradeRequest struct {
 	Previous *Installation
 	Drain    bool
 	Timeout  time.Duration
+	// Failure is that of an earlier run.
+	Failure *Failure
+}
+
+// Impact describes the upgrade to the guard.
+func (r UpgradeRequest) Impact() Impact {
+	return Impact{Paths: []string{"(installer)"}, Digest: r.Image.String()}
 }
 
 // Reached reports whether a node that runs the release has the image already.
@@ -69,19 +76,19 @@ func (r UpgradeRequest) Preview(running node.Release) (warnings []string, err er
 }
 
 // Upgrade brings a node to the image, unless it is there, and gives the release that it then runs.
-func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node.Release, []string, error) {
+func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node.Release, Report, error) {
 	u := &upgrade{UpgradeRequest: request, drain: drain{Member: request.Member}, failure: func() string { return "" }}
 
 	// A node that is there already does not queue, nor does it need a healthy cluster.
-	if needed, err := u.look(ctx); err != nil || !needed {
-		return u.running, nil, err
+	if needed, err := u.look(ctx); err != nil || !needed && request.Failure == nil {
+		return u.running, Report{Machines: []Machine{{Failure: request.Failure}}}, err
 	}
 
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 
-	warnings, err := c.Disrupt(ctx, Disruption{
-		Member: request.Member, Timeout: request.Timeout,
+	summary, err := c.Disrupt(ctx, Disruption{
+		Member: request.Member, Timeout: request.Timeout, Change: request.Impact(), Failure: request.Failure,
 		Needed: u.needed, Prepare: u.prepare, Verify: u.verify, Finish: u.drain.lift,
 		Start: func(ctx context.Context, client *node.Client) error { return u.start(ctx, watching, client) },
 	})
@@ -90,7 +97,7 @@ func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node
 		err = fmt.Errorf("%w\nBefore that, %s", err, failure)
 	}
 
-	return u.running, warnings, err
+	return u.running, summary, err
 }
 
 // upgrade is one run of Upgrade.

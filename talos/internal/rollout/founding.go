@@ -1,0 +1,99 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// PlanBootstrap enters a bootstrap into the roster. An apply hears nothing of the resources that it does not change,
+// so only the plan can hold a bootstrap against their control planes.
+func (c *Coordinator) PlanBootstrap(ctx context.Context, request BootstrapRequest) error {
+	if hasData, _ := visit(ctx, request.Member, hasEtcdData); hasData {
+		return nil
+	}
+
+	return c.checkBootstraps(ctx, &request, nil)
+}
+
+func hasEtcdData(ctx context.Context, c *node.Client) (bool, error) { return c.HasEtcdData(ctx) }
+
+// checkBootstraps holds a new bootstrap against the roster's claims, or new claims against its bootstraps.
+func (c *Coordinator) checkBootstraps(ctx context.Context, added *BootstrapRequest, claims []*claim) error {
+	c.roster.mu.Lock()
+
+	requests := slices.Clone(c.roster.bootstraps)
+	if added != nil {
+		c.roster.bootstraps = append(c.roster.bootstraps, *added)
+		requests, claims = []BootstrapRequest{*added}, slices.Clone(c.roster.claims)
+	}
+
+	c.roster.mu.Unlock()
+
+	var errs []error
+
+	for _, request := range requests {
+		cluster, asked := request.Credentials.Cluster(), slices.Concat(request.ControlPlanes, request.Endpoints)
+		peers := filter(claims, func(c *claim) bool {
+			return c.fate == kept && c.role == machineconfig.ControlPlane && c.cluster == cluster && c.located() && c.wasConfigured &&
+				!c.Target.Node.Same(request.Target.Node) && !slices.ContainsFunc(asked, c.Target.Node.Same)
+		})
+
+		found := make([]error, len(peers))
+
+		inParallel(peers, func(i int, peer *claim) { found[i] = checkUnasked(ctx, request.Target, peer.Member) })
+
+		errs = append(errs, found...)
+	}
+
+	return errors.Join(errs...)
+}
+
+// checkUnasked refuses a bootstrap beside a control plane that the apply might not think to ask, unless that has no data.
+func checkUnasked(ctx context.Context, target node.Target, peer Member) error {
+	hidden, err := visit(ctx, peer, func(ctx context.Context, c *node.Client) (bool, error) {
+		hasData, err := c.HasEtcdData(ctx)
+		if !hasData {
+			return false, err
+		}
+
+		known, err := c.Peers(ctx)
+
+		return !slices.ContainsFunc(known, func(p node.Peer) bool { return p.Hostname != "" }), err
+	})
+
+	switch {
+	case node.Is(err, node.Unreachable):
+		return node.Errorf(target, "a bootstrap could start a second cluster, because control plane %s may have etcd data and does not answer", peer.Target).
+			WithMend("bring it up; if it is gone for good, take it out of the HCL")
+	case err == nil && hidden:
+		return node.Errorf(target, "a bootstrap could start a second cluster, because control plane %s has etcd data and discovery does not show it", peer.Target).
+			WithMend("add it to control_plane_nodes")
+	default:
+		return nil
+	}
+}
+
+// LacksEtcd reports whether the control plane answers, and neither it nor any other that answers has etcd data.
+func (c *Coordinator) LacksEtcd(ctx context.Context, request BootstrapRequest) bool {
+	j, err := c.newJob(request.Member, 0)
+	if err != nil {
+		return false
+	}
+
+	defer j.client.Close()
+
+	if hasData, err := visit(ctx, j.Member, hasEtcdData); hasData || err != nil {
+		return false
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+
+	holder, _ := (&bootstrap{job: j, request: request}).findHolder(ctx) // A silent peer shows no data.
+
+	return holder == ""
+}

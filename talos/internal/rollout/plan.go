@@ -1,0 +1,288 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// undecidedEntry marks a machine whose resource had an unknown address in the last plan.
+const undecidedEntry = "undecided"
+
+// Keep is a machine that a resource wants to hold a config. What the plan does not know yet is zero.
+type Keep struct {
+	Change
+	Role   machineconfig.Role
+	Digest string
+	// Owed is set if the apply will, or may, send the config.
+	Owed bool
+	New  bool // to state
+	// WasConfigured is set if an earlier run saw the machine with its config.
+	WasConfigured bool
+}
+
+// Intent is what the plan of one resource wants of machines.
+type Intent struct {
+	// Name describes the resource in messages. Terraform does not tell a provider its address.
+	Name  string
+	Keeps []Keep
+	// Releases are the machines at the addresses that the resource gives up. Those with a Wipe are reset.
+	Releases []Removal
+	// Holds are all of its machines in state, as they would be removed.
+	Holds []Removal
+	// Replaces is the Ticket of the update that Terraform plans before the create of a replacement.
+	Replaces Ticket
+	Creates  bool
+}
+
+// Ticket stands for a planned resource.
+type Ticket int
+
+// Refreshed notes the machines of a resource in state. Terraform plans a tainted one as a bare create.
+func (c *Coordinator) Refreshed(holds []Removal) {
+	c.roster.mu.Lock()
+	defer c.roster.mu.Unlock()
+
+	c.roster.unplanned = append(c.roster.unplanned, filter(holds, Removal.wipes)...)
+}
+
+// Plan enters a resource into the roster. It says what the apply will do to the nodes that answer within five
+// seconds, and what it may do to the rest. Its error is for what a node or the roster refuses. It changes no node.
+func (c *Coordinator) Plan(ctx context.Context, intent Intent) (Ticket, []string, error) {
+	// Only the destroy that follows a create_before_destroy is planned during an apply, and the guard knows of that create.
+	if len(intent.Keeps) == 0 && c.roster.applying.Load() {
+		return 0, nil, nil
+	}
+
+	p := &planning{Coordinator: c, intent: intent, owner: c.roster.newOwner()}
+
+	err := p.planKeeps(ctx)
+	if intent.Creates {
+		p.planReplacement(ctx)
+	} else {
+		p.planReleases(ctx)
+	}
+
+	return p.owner, p.warnings, errors.Join(err, c.roster.add(p.claims), c.checkBootstraps(ctx, nil, p.claims))
+}
+
+// planning is one call of Plan.
+type planning struct {
+	*Coordinator
+	intent Intent
+	owner  Ticket
+
+	claims   []*claim
+	warnings []string
+}
+
+func (p *planning) warnf(target node.Target, format string, args ...any) {
+	p.warnings = append(p.warnings, fmt.Sprintf("node %s: ", target)+fmt.Sprintf(format, args...))
+}
+
+func (p *planning) claim(member Member, role machineconfig.Role, fate fate) *claim {
+	return &claim{Member: member, owner: p.owner, name: p.intent.Name, cluster: member.Credentials.Cluster(), role: role, fate: fate}
+}
+
+func (p *planning) planKeeps(ctx context.Context) error {
+	keeps := p.intent.Keeps
+	claims, forecasts := make([]*claim, len(keeps)), make([]forecast, len(keeps))
+
+	inParallel(keeps, func(i int, keep Keep) {
+		keep.MayBeAbsent = keep.New
+
+		f := p.forecast(ctx, keep)
+		c := p.claim(keep.Member, keep.Role, kept)
+		c.NodeID, c.digest, c.isNew, c.change = cmp.Or(f.nodeID, keep.NodeID), keep.Digest, keep.New, f.change
+		c.wasConfigured = keep.WasConfigured
+
+		if keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !keep.Failure.Over(ctx, keep.Member) {
+			c.failure = keep.Failure
+		}
+
+		claims[i], forecasts[i] = c, f
+	})
+
+	var errs []error
+
+	for _, f := range forecasts {
+		p.warnings, errs = append(p.warnings, f.warnings...), append(errs, f.err)
+	}
+
+	p.claims = claims
+
+	return errors.Join(errs...)
+}
+
+func (p *planning) planReleases(ctx context.Context) {
+	keeps := slices.Clone(p.claims)
+	undecided := slices.ContainsFunc(keeps, func(c *claim) bool { return !c.located() })
+	ordered := slices.ContainsFunc(keeps, func(c *claim) bool { return c.role == machineconfig.ControlPlane })
+
+	p.roster.settle(p.owner, p.intent.Holds)
+
+	for _, held := range p.intent.Holds {
+		p.ledgerOf(held.Credentials).remove(undecidedEntry, held.Target.String())
+	}
+
+	for i, c := range p.claimWipes(ctx, p.intent.Releases) {
+		release, ledger := p.intent.Releases[i], p.ledgerOf(c.Credentials)
+
+		switch stays := slices.IndexFunc(keeps, func(keep *claim) bool { return keep.is(c.Member) }); {
+		case stays >= 0:
+			if release.wipes() {
+				p.warnf(c.Target, "is the same machine as %s, and is not reset", keeps[stays].Target)
+			}
+
+			continue
+		case undecided:
+			if entry := ledger.write(undecidedEntry, release.Target.String(), nil); entry != nil {
+				_ = entry.Close()
+			}
+
+			if !release.wipes() {
+				continue
+			}
+
+			c.fate = maybeWiped
+
+			p.warnf(c.Target, "may be reset, which wipes it (%s), if no address that is known only after apply leads to it", release.Wipe)
+		case release.wipes():
+			p.warnf(c.Target, "will be reset, which wipes it (%s)", release.Wipe)
+		case c.role == machineconfig.ControlPlane && len(keeps) > 0:
+			p.warnf(c.Target, "is no longer managed, but stays an etcd member; to take it out, apply reset_on_destroy = true first")
+		}
+
+		if !undecided {
+			ledger.remove(victimEntry, release.key())
+		}
+
+		if release.wipes() {
+			c.ordered = ordered
+			p.claims = append(p.claims, c)
+		}
+	}
+}
+
+// planReplacement adds the wipes of the resource that a create replaces: Terraform plans no destroy for it.
+func (p *planning) planReplacement(ctx context.Context) {
+	holds, replaces := p.roster.replaced(p.intent.Replaces, p.claims)
+	if !replaces {
+		return
+	}
+
+	p.owner = cmp.Or(p.intent.Replaces, p.owner)
+
+	for _, c := range p.claims {
+		c.owner, c.isNew = p.owner, false
+		if len(holds) > 0 {
+			c.cluster = holds[0].Credentials.Cluster()
+		}
+	}
+
+	for _, held := range holds {
+		p.ledgerOf(held.Credentials).remove(undecidedEntry, held.Target.String())
+	}
+
+	wipes := filter(holds, Removal.wipes)
+
+	for i, c := range p.claimWipes(ctx, wipes) {
+		c.deliberate = true
+		p.claims = append(p.claims, c)
+		p.warnf(c.Target, "will be reset, which wipes it (%s), because its resource is replaced; "+
+			"with create_before_destroy, a machine that stays is not", wipes[i].Wipe)
+	}
+}
+
+// claimWipes asks a machine only for what state does not say: a node ID, or a place in etcd.
+func (p *planning) claimWipes(ctx context.Context, removals []Removal) []*claim {
+	claims := make([]*claim, len(removals))
+
+	inParallel(removals, func(i int, removal Removal) {
+		c := p.claim(removal.Member, removal.Role, wiped)
+		if claims[i] = c; !removal.wipes() || c.NodeID != "" && c.role != machineconfig.ControlPlane {
+			return
+		}
+
+		// One that does not answer is the apply's to report.
+		_, _ = visit(ctx, removal.Member, func(ctx context.Context, client *node.Client) (struct{}, error) {
+			return struct{}{}, c.learn(ctx, client)
+		})
+	})
+
+	return claims
+}
+
+func (c *claim) learn(ctx context.Context, client *node.Client) error {
+	id, err := client.Identity(ctx)
+	if err != nil || c.NodeID != "" && c.NodeID != id {
+		return err
+	}
+
+	if c.NodeID = id; c.role != machineconfig.ControlPlane {
+		return nil
+	}
+
+	view, err := viewEtcd(ctx, client)
+	if err != nil || view.self < 0 {
+		return err
+	}
+
+	c.memberID = view.members[view.self].ID
+
+	for _, member := range view.members {
+		if !member.Learner {
+			c.voters = append(c.voters, member.ID)
+		}
+	}
+
+	return nil
+}
+
+// settle notes that a resource in state has been planned, and what it holds.
+func (r *roster) settle(owner Ticket, holds []Removal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	r.holds[owner] = holds
+
+	for _, held := range holds {
+		if i := slices.IndexFunc(r.unplanned, func(other Removal) bool { return other.Target == held.Target }); i >= 0 {
+			r.unplanned = slices.Delete(r.unplanned, i, i+1)
+		}
+	}
+}
+
+// replaced gives the machines of the resource that a create replaces: that of the ticket, or a tainted one, which was
+// refreshed and never planned.
+func (r *roster) replaced(ticket Ticket, keeps []*claim) (holds []Removal, replaces bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if ticket != 0 {
+		r.claims = slices.DeleteFunc(r.claims, func(c *claim) bool { return c.owner == ticket && c.fate == kept })
+
+		return r.holds[ticket], true
+	}
+
+	holds = filter(r.unplanned, func(held Removal) bool {
+		return slices.ContainsFunc(keeps, func(c *claim) bool { return c.is(held.Member) })
+	})
+
+	return holds, len(holds) > 0
+}
+
+// PlanDisruption enters a reboot or an upgrade into the roster. Change is nil if none is due.
+func (c *Coordinator) PlanDisruption(ctx context.Context, member Member, change *Impact, failure *Failure) error {
+	entry := &claim{Member: member, owner: c.roster.newOwner(), cluster: member.Credentials.Cluster(), change: change}
+	if failure != nil && change != nil && failure.Wanted == change.Digest && !failure.Over(ctx, member) {
+		entry.failure = failure
+	}
+
+	return c.roster.add([]*claim{entry})
+}

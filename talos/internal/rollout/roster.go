@@ -1,0 +1,195 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// fate is what a resource wants of a machine.
+type fate int
+
+const (
+	used       fate = iota // it is rebooted or upgraded, which says nothing of whether it stays
+	kept                   // it is to hold a config
+	wiped                  // it is to be reset
+	maybeWiped             // it is reset unless an address that is not known yet leads to it
+)
+
+// claim is one resource's word on one machine. Its node and endpoint are zero while they are unknown.
+type claim struct {
+	Member
+	owner   Ticket
+	name    string // of the owner, for messages
+	cluster string // "" while the credentials are unknown
+	role    machineconfig.Role
+	fate    fate
+
+	digest string // of the config to keep; "" while it is unknown
+	isNew  bool   // it is not in state yet
+	// wasConfigured is set if an earlier run saw it with its config.
+	wasConfigured bool
+	change        *Impact
+	failure       *Failure
+
+	// deliberate marks the wipe of a replacement, and ordered one that waits for its owner's new control planes.
+	deliberate, ordered bool
+	// memberID and voters are set on the wipe of a control plane whose etcd answered.
+	memberID uint64
+	voters   []uint64
+}
+
+func (c *claim) located() bool { return c.Target.Node != node.Address{} }
+
+// is goes by node IDs where both are known, since an address only says where to look.
+func (c *claim) is(other Member) bool {
+	if c.NodeID != "" && other.NodeID != "" {
+		return c.NodeID == other.NodeID
+	}
+
+	return c.located() && c.Target.Node.Same(other.Target.Node)
+}
+
+func (c *claim) sameMachine(other *claim) bool {
+	// Two clusters can use one private address behind different endpoints.
+	apart := !c.mayShareCluster(other) && !c.Target.Endpoint.Same(other.Target.Endpoint)
+
+	return c.is(other.Member) && !apart
+}
+
+func (c *claim) mayShareCluster(other *claim) bool {
+	return c.cluster == other.cluster || c.cluster == "" || other.cluster == ""
+}
+
+// roster is what this run wants of each machine. Resources add to it as they are planned, in any order, and
+// whichever completes a contradiction gets the error.
+type roster struct {
+	applying atomic.Bool
+
+	mu         sync.Mutex
+	owners     Ticket
+	claims     []*claim
+	holds      map[Ticket][]Removal // by owner
+	bootstraps []BootstrapRequest
+	// unplanned are the resets of resources that were refreshed and not planned since.
+	unplanned []Removal
+}
+
+func (r *roster) newOwner() Ticket {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	r.owners++
+
+	return r.owners
+}
+
+// in gives a cluster's claims whose address is known.
+func (r *roster) in(cluster string) []*claim {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	return filter(r.claims, func(c *claim) bool { return c.cluster == cluster && c.located() })
+}
+
+// add enters one resource's claims, and gives the contradictions that they complete.
+func (r *roster) add(claims []*claim) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	var errs []error
+
+	for _, c := range claims {
+		for _, other := range r.claims {
+			if err := errors.Join(contradiction(c, other), contradiction(other, c)); err != nil {
+				errs = append(errs, err)
+
+				break
+			}
+		}
+
+		r.claims = append(r.claims, c)
+	}
+
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+
+	for _, c := range claims {
+		if err := r.checkLastCopy(c.cluster); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+const movedExample = "moved {\n  from = talos_apply_config.NAME[\"OLD\"]\n  to   = talos_apply_config.NAME[\"NEW\"]\n}"
+
+func contradiction(a, b *claim) error {
+	same, wipes := a.sameMachine(b), a.fate == wiped || a.fate == maybeWiped
+
+	switch {
+	case a.failure.overlaps(b.change) && a.cluster == b.cluster && !same:
+		return errHeldBack(b.Target, a.Target)
+	case b.fate != kept:
+		return nil
+	case a.fate == kept && same && a.digest != "" && a.digest < b.digest:
+		return fmt.Errorf("node %s: two resources give this machine different configs\n"+
+			"One is %s, and the other is %s. Remove one, or merge their patches.", b.Target, a.describe(), b.describe())
+	case !wipes || a.owner == b.owner:
+		return nil
+	case same:
+		return fmt.Errorf("node %s: this plan would wipe a machine that it also keeps\n"+
+			"It is reset by %s, and kept by %s. If a resource was renamed or its key changed, say so:\n\n%s\n\n"+
+			"Otherwise take two steps: first apply reset_on_destroy = false on the old one, then make this edit. "+
+			"To wipe it on purpose, apply the removal alone first.", a.Target, a.describe(), b.describe(), movedExample)
+	case !b.located() && a.mayShareCluster(b) && (b.role == "" || a.role == b.role) && (b.isNew || a.fate == wiped && !a.deliberate):
+		return fmt.Errorf("node %s: this plan may wipe a machine that it also keeps\n"+
+			"It is reset by %s, while the address of %s is known only after apply and may lead to the same machine. "+
+			"If a resource was renamed, add a moved block. Otherwise take two steps: first apply what makes that address, "+
+			"with -target, then the rest.", a.Target, a.describe(), b.name)
+	default:
+		return nil
+	}
+}
+
+func (c *claim) describe() string { return fmt.Sprintf("%s for %s", c.name, c.Target) }
+
+// checkLastCopy refuses to wipe every member of etcd while a node of the cluster is kept. At apply a destroy can run
+// before the create that was to succeed it.
+func (r *roster) checkLastCopy(cluster string) error {
+	var (
+		leaving []*claim
+		staying *claim
+	)
+
+	for _, c := range r.claims {
+		switch {
+		case c.cluster != cluster:
+		case c.fate == wiped && c.memberID != 0 && !c.ordered:
+			leaving = append(leaving, c)
+		case c.fate == kept && (staying == nil || c.role == machineconfig.ControlPlane):
+			staying = c
+		}
+	}
+
+	if staying == nil || len(leaving) == 0 {
+		return nil
+	}
+
+	for _, id := range leaving[0].voters {
+		if !slices.ContainsFunc(leaving, func(c *claim) bool { return c.memberID == id }) {
+			return nil
+		}
+	}
+
+	return fmt.Errorf("node %s: this plan would wipe etcd's last copy, while the cluster is still wanted by %s\n"+
+		"If a resource was renamed, add a moved block. To replace every control plane, take two steps: add the new ones "+
+		"and apply, then remove the old ones. To start from nothing, destroy the cluster first.", leaving[len(leaving)-1].Target, staying.name)
+}

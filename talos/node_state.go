@@ -1,0 +1,137 @@
+package talos
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/rollout"
+)
+
+// What `applied` holds in place of a config's fingerprint.
+const (
+	appliedNothing    = "unconfigured"
+	appliedUnverified = "unconfirmed"
+	appliedUnreadable = "unreadable"
+	appliedReplaced   = "replaced"
+)
+
+// nodeState is what state knows of the machine at an address. It is zero for an address that is new.
+type nodeState struct {
+	applied, nodeID string
+	mode            rollout.Mode // in which it was given its config
+	failure         *rollout.Failure
+}
+
+// takesAnyMachine reports whether the next apply learns which machine is there, rather than expecting one.
+func (s nodeState) takesAnyMachine() bool {
+	return s.applied == "" || s.applied == appliedNothing || s.applied == appliedReplaced
+}
+
+// expected is the config that a plan takes the node to hold. An old Talos does not show a staged one.
+func (s nodeState) expected() string {
+	if s.mode == rollout.ModeStaged || slices.Contains([]string{appliedUnverified, appliedUnreadable, appliedReplaced}, s.applied) {
+		return ""
+	}
+
+	return s.applied
+}
+
+// after is the state of a node at the end of a rollout.
+func (s nodeState) after(outcome rollout.Outcome, machine rollout.Machine, wanted string) nodeState {
+	if s.failure = machine.Failure; s.takesAnyMachine() && outcome != rollout.Untouched {
+		s.nodeID = machine.NodeID
+	}
+
+	switch {
+	case outcome == rollout.Done || outcome == rollout.Assumed:
+		s.applied = wanted
+	case machine.Holds != "":
+		s.applied = machine.Holds
+	case outcome == rollout.Uncertain && s.applied != appliedNothing || s.applied == wanted:
+		s.applied = appliedUnverified
+	default:
+		s.applied = cmp.Or(s.applied, appliedUnverified)
+	}
+
+	return s
+}
+
+// refreshNode gives the state of a node that was looked at, and its config when that is not the wanted one.
+func (c *call) refreshNode(
+	ctx context.Context, n nodeSpec, member rollout.Member, s nodeState, seen rollout.Observation, wanted string,
+) (nodeState, *machineconfig.Config) {
+	switch {
+	case seen.Err != nil:
+		c.warnUnrefreshed(seen.Err)
+
+		return s, nil
+	case seen.Maintenance:
+		c.warnInMaintenance(n)
+
+		return nodeState{applied: appliedNothing, nodeID: s.nodeID}, nil
+	}
+
+	active, err := machineconfig.Parse(seen.Active)
+
+	switch {
+	case err != nil:
+		s.applied = appliedUnreadable
+
+		return s, nil
+	case n.role != "" && active.Role() != n.role:
+		c.warnf("node %s: this address has changed hands: another machine answers there, a %s\n"+
+			"That machine is neither changed nor reset. Correct the address, or remove the node.", n.address, active.Role())
+
+		return s, nil
+	case s.nodeID != "" && seen.NodeID != "" && seen.NodeID != s.nodeID:
+		c.warnf("node %s: this address has changed hands: another machine answers there, or the same one was installed anew\n"+
+			"While the HCL keeps this address, the next apply takes that machine over. Until then it is never reset.", n.address)
+
+		return nodeState{applied: appliedReplaced, nodeID: s.nodeID}, active
+	}
+
+	s.nodeID = cmp.Or(seen.NodeID, s.nodeID)
+	held, drifted := n.held(seen, active, wanted, s.applied)
+
+	if s.failure != nil && s.failure.Over(ctx, member) {
+		s.failure = nil
+	}
+
+	if s.applied = held; s.failure != nil && held == wanted {
+		c.warnf("node %s: has its config, but has not come back from it", n.address)
+
+		s.applied = appliedUnverified
+	}
+
+	return s, drifted
+}
+
+// held gives the fingerprint of what a node holds, and that config when it is not the wanted one.
+// A staged config counts as held.
+func (n nodeSpec) held(seen rollout.Observation, active *machineconfig.Config, wanted, applied string) (string, *machineconfig.Config) {
+	if n.mode == rollout.ModeStaged {
+		if seen.StagedUnknown && applied == wanted {
+			return wanted, nil
+		}
+
+		if staged, err := machineconfig.Parse(seen.Staged); seen.Staged != "" && err == nil && staged.Fingerprint() == wanted {
+			return wanted, nil
+		}
+	}
+
+	if active.Fingerprint() == wanted {
+		return wanted, nil
+	}
+
+	return active.Fingerprint(), active
+}
+
+func (c *call) warnInMaintenance(n nodeSpec) {
+	if n.insecure {
+		c.warnf("node %s: is in maintenance mode, so the next apply sends it its config over unverified TLS", n.address)
+	} else {
+		c.warnf("node %s: is in maintenance mode; set insecure = true to send it its config", n.address)
+	}
+}
