@@ -14,9 +14,10 @@ import (
 
 // apiServerLaunch is what a kube-apiserver is started with.
 type apiServerLaunch struct {
-	node    *Node
-	cluster *etcdCluster
-	config  *machineConfig
+	node        *Node
+	cluster     *etcdCluster
+	config      *machineConfig
+	etcdAddress netip.Addr
 	// exited is called once the server has stopped, or has failed to start.
 	exited func()
 }

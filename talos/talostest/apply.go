@@ -201,6 +201,12 @@ func (a *application) commit(mode applyMode) error {
 		n.activate(a.next)
 	}
 
+	if a.maintenance && n.configured() && a.release.since(13) && n.readerRoleTime > 0 {
+		b.readerOnly = true
+
+		n.network.after(b.ctx, n.readerRoleTime, func() { b.readerOnly = false })
+	}
+
 	if n.faults[DropApplyReply] {
 		return errDropReply
 	}

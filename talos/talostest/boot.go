@@ -22,6 +22,8 @@ type boot struct {
 	began  time.Time
 
 	announced        bool
+	readerOnly       bool
+	awaitingInstall  bool
 	startingServices bool
 	servicesUp       bool // the container runtime is up; implies a complete config
 	finished         bool
@@ -64,6 +66,10 @@ func (n *Node) powerUp(speed startup) {
 	n.stayAsIs()
 	delete(n.faults, UnhealthyEtcdUntilReboot)
 
+	if !n.installed {
+		n.saved = nil // there is no disk to hold it
+	}
+
 	n.release, n.staged = n.nextRelease, false
 	n.activate(n.saved)
 
@@ -73,6 +79,10 @@ func (n *Node) powerUp(speed startup) {
 
 	n.boot = &boot{id: newUUID(), began: time.Now(), cancelRevert: func() {}, servicesUp: speed == atOnce && n.configured() && n.installed}
 	n.boot.ctx, n.boot.cancel = context.WithCancel(n.network.ctx)
+
+	if n.release.inContainer() {
+		n.boot.id = n.network.hostBootID
+	}
 }
 
 func (n *Node) powerDown(how ending) {
@@ -120,18 +130,12 @@ func (n *Node) returnFromReboot() {
 // continueBoot installs Talos or starts services once the node has a config.
 func (n *Node) continueBoot() {
 	b := n.boot
-	if !n.configured() || b.servicesUp || b.startingServices || b.sequence != nil {
+	if !n.configured() || b.servicesUp || b.startingServices || b.awaitingInstall || b.sequence != nil {
 		return
 	}
 
 	if !n.installed {
-		n.run(sequence{name: "install", stage: runtime.MachineStageInstalling, finish: func() {
-			if n.faults[InstallerFails] {
-				n.saved = nil // there is no disk to hold it
-			} else {
-				n.installed = true
-			}
-		}})
+		n.scheduleInstall()
 
 		return
 	}
@@ -178,16 +182,23 @@ func (n *Node) run(seq sequence) {
 			err = seq.prepare(b.ctx)
 		}
 
+		if err != nil {
+			n.network.update(func() { b.fail(err) })
+		}
+
 		// The old boot goes on answering, and looks healthy, for a moment.
 		stopped := sleep(b.ctx, n.pause)
 
 		n.network.update(func() {
 			b.stopping = true
-			b.publishEnd(seq, err)
+
+			if err == nil {
+				b.publish(seq.actor, &machine.TaskEvent{Task: "stopAllServices", Action: machine.TaskEvent_START})
+			}
 		})
 
 		if stopped == nil {
-			n.network.etcd.stop(n.address)
+			n.network.etcd.stop(read(n.network, n.etcdAddress))
 		}
 
 		return errors.Join(err, stopped)
@@ -210,15 +221,11 @@ func (n *Node) run(seq sequence) {
 	})
 }
 
-func (b *boot) publishEnd(seq sequence, err error) {
-	if err == nil {
-		b.publish(seq.actor, &machine.TaskEvent{Task: "stopAllServices", Action: machine.TaskEvent_START})
-
-		return
-	}
-
-	b.publish(seq.actor, &machine.SequenceEvent{
-		Sequence: seq.name,
+// fail reports the end of the running sequence, and the reboot that follows from it.
+func (b *boot) fail(err error) {
+	b.sequence.stage = runtime.MachineStageRebooting
+	b.publish(b.sequence.actor, &machine.SequenceEvent{
+		Sequence: b.sequence.name,
 		Action:   machine.SequenceEvent_NOOP,
 		Error:    &common.Error{Code: common.Code_FATAL, Message: "sequence failed: " + err.Error()},
 	})

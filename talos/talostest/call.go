@@ -169,7 +169,7 @@ func (s *session) deliver(ctx context.Context, target, fullMethod string, reques
 	switch {
 	case errors.Is(err, errDropReply):
 		if client, ok := peer.FromContext(ctx); ok && destination == s {
-			s.listener.drop(client.Addr)
+			s.connections.drop(client.Addr)
 		}
 
 		return errConnectionLost

@@ -143,7 +143,7 @@ func (c *machineConfig) clusterTrust() []byte {
 
 // apiNames are the names in the certificate of a configured node's API.
 func (n *Node) apiNames() []string {
-	names := append([]string{n.Address(), localhost.String(), n.hostname()}, n.aliases...)
+	names := slices.Concat(texts(n.addresses()), []string{localhost.String(), n.hostname()}, n.aliases)
 
 	if n.active.domain != "" {
 		names = append(names, n.hostname()+"."+n.active.domain)
@@ -200,7 +200,7 @@ func (n *Node) issueMaintenanceCertificate() (tls.Certificate, error) {
 
 	pair, err := leaf{
 		commonName: "maintenance-service.talos.dev",
-		names:      append([]string{n.Address(), localhost.String(), "::1", "localhost", n.dhcpHostname}, n.aliases...),
+		names:      slices.Concat([]string{n.dhcpAddress.String(), localhost.String(), "::1", "localhost", n.dhcpHostname}, texts(n.extraAddresses), n.aliases),
 		usages:     serverUsage,
 		lifetime:   serverCertificateLifetime,
 	}.sign(&x509.Certificate{Subject: pkix.Name{Organization: []string{"maintenance"}}}, throwaway)

@@ -37,6 +37,9 @@ type machineConfig struct {
 	kubeletVersion               *semver.Version
 	podImages                    podImages
 	withoutCNI                   bool
+	podSpecs                     [3]digest
+	kubeletSpec                  digest
+	link                         linkSettings
 }
 
 // tolerance is what parseConfig lets through that machinery would refuse.
@@ -152,6 +155,8 @@ func (c *machineConfig) summarise() {
 	c.kubeletVersion = imageVersion(c.kubeletImage)
 	c.podImages = podImages{cluster.APIServer().Image(), cluster.ControllerManager().Image(), cluster.Scheduler().Image()}
 	c.withoutCNI = cluster.Network().CNI().Name() == "none"
+	c.podSpecs, c.kubeletSpec = c.digestPods(), c.digestKubelet()
+	c.link = linkSettingsOf(c.provider)
 
 	if hostname := c.provider.NetworkHostnameConfig(); hostname != nil {
 		c.hostname, c.domain, _ = strings.Cut(hostname.Hostname(), ".")

@@ -8,6 +8,7 @@ import (
 
 type counters struct {
 	controlPlanesDown, workersDown   int
+	apiServersDown, workersDisrupted int
 	kubeletAhead, workerKubeletAhead bool
 }
 
@@ -20,6 +21,17 @@ func (nw *Network) MaxControlPlanesDown() int {
 // MaxWorkersDown is the most workers that were ever down at once. A first install does not count.
 func (nw *Network) MaxWorkersDown() int {
 	return read(nw, func() int { return nw.counters.workersDown })
+}
+
+// MaxWorkersDisrupted is MaxWorkersDown that also counts a worker while it is cut off, or its kubelet restarts or fails.
+func (nw *Network) MaxWorkersDisrupted() int {
+	return read(nw, func() int { return nw.counters.workersDisrupted })
+}
+
+// MaxAPIServersDown is the most API servers of one cluster that were ever not serving at once.
+// One counts only after it has first served, and for as long as its node is an etcd member with data.
+func (nw *Network) MaxAPIServersDown() int {
+	return read(nw, func() int { return nw.counters.apiServersDown })
 }
 
 // KubeletGotAhead reports whether any kubelet ever had a newer version than an API server of its cluster.
@@ -54,10 +66,21 @@ func (nw *Network) EtcdClusters() int {
 
 // EtcdMembers returns the sorted addresses of all etcd members, learners and stale ones included.
 func (nw *Network) EtcdMembers() []string {
+	return nw.etcdAddresses(func(*etcdMember) bool { return true })
+}
+
+// EtcdVoters is EtcdMembers without the learners.
+func (nw *Network) EtcdVoters() []string {
+	return nw.etcdAddresses(func(m *etcdMember) bool { return !m.learner })
+}
+
+func (nw *Network) etcdAddresses(wanted func(*etcdMember) bool) []string {
 	return read(nw, func() (addresses []string) {
 		for _, cluster := range nw.clusters {
 			for _, member := range cluster.members {
-				addresses = append(addresses, member.address.String())
+				if wanted(member) {
+					addresses = append(addresses, member.address.String())
+				}
 			}
 		}
 
@@ -85,12 +108,27 @@ func (nw *Network) count() {
 			return !m.learner && (!m.up() || m.node.boot.sequence != nil)
 		})
 		nw.counters.controlPlanesDown = max(nw.counters.controlPlanesDown, down)
+
+		down = countFunc(cluster.members, func(m *etcdMember) bool {
+			return m.node != nil && m.node.servedKubernetes && !m.node.apiServerReady()
+		})
+		nw.counters.apiServersDown = max(nw.counters.apiServersDown, down)
 	}
 
-	down := countFunc(nw.nodes, func(n *Node) bool {
-		return n.inService && !n.controlPlane() && (n.boot == nil || n.boot.sequence != nil || !n.boot.finished)
-	})
+	var down, disrupted int
+
+	for _, n := range nw.nodes {
+		switch {
+		case !n.inService || n.controlPlane():
+		case n.boot == nil || n.boot.sequence != nil || !n.boot.finished:
+			down++
+		case n.isolated || !n.boot.kubelet.running():
+			disrupted++
+		}
+	}
+
 	nw.counters.workersDown = max(nw.counters.workersDown, down)
+	nw.counters.workersDisrupted = max(nw.counters.workersDisrupted, down+disrupted)
 
 	nw.countSkew()
 }

@@ -11,6 +11,7 @@ import (
 
 var (
 	errNoLeader       = errors.New("etcdserver: no leader")
+	errLearner        = errors.New("etcdserver: rpc not supported for learner")
 	errMemberNotFound = errors.New("etcdserver: member not found")
 )
 
@@ -37,6 +38,7 @@ type etcdMember struct {
 	address netip.Addr
 	dataID  string
 	learner bool
+	started bool // it has published its name
 	removed bool
 	node    *Node // nil once the member's data is gone
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"google.golang.org/grpc/codes"
@@ -17,6 +18,7 @@ type etcdService struct {
 	cancel context.CancelFunc
 
 	busy, running bool
+	joined        bool // this boot added the member, and so will promote it
 	stopped       bool // it left the cluster, and stays out until the next boot
 	failure       error
 	bootstrap     *machine.BootstrapRequest
@@ -78,7 +80,7 @@ func (n *Node) etcdStep(work func(context.Context) error, commit func(error)) {
 }
 
 func (n *Node) etcdLaunch(dataID string) etcdLaunch {
-	return etcdLaunch{etcdContact: etcdContact{n.address, n.active}, name: n.hostname(), dataID: dataID, pause: n.pause}
+	return etcdLaunch{etcdContact: etcdContact{n.etcdAddress(), n.active}, name: n.hostname(), dataID: dataID, pause: n.pause}
 }
 
 // bootstrap never asks a peer, which is how a cluster gets split.
@@ -111,7 +113,7 @@ func (n *Node) bootstrap(request *machine.BootstrapRequest) error {
 func (n *Node) foundEtcd() {
 	s, launch := &n.boot.etcd, n.etcdLaunch(rand.Text())
 	cluster := &etcdCluster{ca: n.active.etcdCA, objects: newObjectStore()}
-	member := &etcdMember{cluster: cluster, name: launch.name, address: n.address, dataID: launch.dataID, node: n}
+	member := &etcdMember{cluster: cluster, name: launch.name, address: launch.address, dataID: launch.dataID, started: true, node: n}
 	recovering := s.bootstrap.GetRecoverEtcd()
 
 	if recovering {
@@ -133,6 +135,7 @@ func (n *Node) foundEtcd() {
 			return
 		}
 
+		member.address = n.etcdAddress() // it may have moved meanwhile
 		cluster.members = []*etcdMember{member}
 		n.member, s.running, s.uploaded = member, true, nil
 		n.network.clusters = append(n.network.clusters, cluster)
@@ -151,7 +154,13 @@ func (n *Node) startEtcd() {
 		_, err := n.network.etcd.start(ctx, launch)
 
 		return err
-	}, func(err error) { s.running, s.failure = err == nil, err })
+	}, func(err error) {
+		s.running, s.failure = err == nil, err
+
+		if s.running && n.member != nil {
+			n.member.started = true
+		}
+	})
 }
 
 // joinEtcd adds the node as a learner, after evicting a member that has its hostname.
@@ -174,21 +183,24 @@ func (n *Node) joinEtcd() {
 	}
 
 	// etcd takes one learner at a time, and no second member with the same URL.
-	if cluster.find(func(m *etcdMember) bool { return m.learner || m.address == n.address }) != nil {
+	if cluster.find(func(m *etcdMember) bool { return m.learner || m.address == n.etcdAddress() }) != nil {
 		return
 	}
 
 	via := cluster.otherVoter(nil).contact()
-	member := &etcdMember{cluster: cluster, name: name, address: n.address, dataID: rand.Text(), learner: true, node: n}
+	member := &etcdMember{cluster: cluster, name: name, address: n.etcdAddress(), dataID: rand.Text(), learner: true, node: n}
 
 	n.etcdStep(func(ctx context.Context) (err error) {
 		if err = sleep(ctx, n.pause); err == nil {
-			member.id, err = n.network.etcd.addLearner(ctx, via, n.address)
+			member.id, err = n.network.etcd.addLearner(ctx, via, member.address)
 		}
 
 		return err
 	}, func(err error) {
-		if cluster.admitting = nil; err == nil && cluster.hasQuorum() && !n.faults[NeverJoins] {
+		cluster.admitting = nil
+
+		if err == nil && cluster.hasQuorum() && !n.faults[NeverJoins] {
+			member.address, n.boot.etcd.joined = n.etcdAddress(), true
 			n.member, cluster.members = member, append(cluster.members, member)
 		}
 	})
@@ -196,21 +208,51 @@ func (n *Node) joinEtcd() {
 	cluster.admitting = n.boot.etcd.ctx
 }
 
+// promoteEtcd is left to the boot that joined. After a reboot nothing remembers the learner, and it stays one.
 func (n *Node) promoteEtcd() {
 	member := n.member
-	if !member.up() || !member.cluster.hasQuorum() {
+	if !n.boot.etcd.joined || !member.up() || !member.cluster.hasQuorum() {
 		return
 	}
 
 	via := member.cluster.otherVoter(member).contact()
 
 	n.etcdStep(func(ctx context.Context) error {
-		if err := sleep(ctx, n.pause); err != nil {
+		if err := sleep(ctx, n.joinTime); err != nil {
 			return err
 		}
 
 		return n.network.etcd.promote(ctx, via, member.id)
 	}, func(err error) { member.learner = err != nil })
+}
+
+// leaveEtcdForReset passes over an etcd service that has yet to start or has finished, whose member stays behind.
+func (n *Node) leaveEtcdForReset(ctx context.Context) error {
+	leaves := read(n.network, func() bool {
+		return n.boot != nil && n.member != nil && slices.Contains([]string{serviceRunning, serviceFailed}, n.etcdServiceState().state)
+	})
+	if !leaves {
+		return nil
+	}
+
+	return n.leaveEtcd(ctx)
+}
+
+// awaitMemberID fails unless etcd gets healthy, as only then does a node know its member's ID. So a learner cannot leave.
+// Talos waits three minutes, which outlast a promotion that is under way.
+func (n *Node) awaitMemberID(ctx context.Context) error {
+	if err := n.network.await(ctx, func() bool { return n.boot == nil || !n.boot.etcd.busy }); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, n.rebootTime)
+	defer cancel()
+
+	if n.network.await(ctx, n.etcdHealthy) != nil {
+		return errors.New("failed to get local etcd member ID: context deadline exceeded")
+	}
+
+	return nil
 }
 
 // leaveEtcd removes the node's member and deletes its data. A node without data has nothing to leave.
@@ -220,8 +262,12 @@ func (n *Node) leaveEtcd(ctx context.Context) error {
 		return nil
 	}
 
+	if err := n.awaitMemberID(ctx); err != nil {
+		return fmt.Errorf("failed to leave cluster: %w", err)
+	}
+
 	if err := n.network.removeMember(ctx, member); err != nil {
-		return fmt.Errorf("failed to leave cluster: failed to remove member %d: %w", member.id, err)
+		return fmt.Errorf("failed to leave cluster: %w", retriedError(fmt.Errorf("failed to remove member %d: %w", member.id, err)))
 	}
 
 	n.network.update(func() {

@@ -62,7 +62,7 @@ func (machineService) EtcdMemberList(ctx context.Context, request *machine.EtcdM
 
 	err := withEtcd(ctx, "member list", etcdReach(request.GetQueryLocal()), func(cluster *etcdCluster) error {
 		if request.GetQueryLocal() && callOf(ctx).node.member.learner {
-			return errors.New("etcdserver: rpc not supported for learner")
+			return errLearner
 		}
 
 		if !cluster.hasQuorum() {
@@ -73,7 +73,7 @@ func (machineService) EtcdMemberList(ctx context.Context, request *machine.EtcdM
 			entry := &machine.EtcdMember{Id: member.id, PeerUrls: []string{peerURL(member.address)}, IsLearner: member.learner}
 
 			// A member publishes its name and client URL when it starts.
-			if !member.learner || member.up() {
+			if member.started {
 				entry.Hostname, entry.ClientUrls = member.name, []string{clientURL(member.address)}
 			}
 
@@ -134,7 +134,7 @@ func (machineService) EtcdLeaveCluster(ctx context.Context, _ *machine.EtcdLeave
 
 	err := withEtcd(ctx, "etcd leave", anyMember, func(*etcdCluster) error {
 		if n.member == nil {
-			return errors.New("failed to leave cluster: failed to get local member ID")
+			return errors.New("failed to leave cluster: failed to get local etcd member ID: context deadline exceeded")
 		}
 
 		return nil
@@ -151,7 +151,7 @@ func (machineService) EtcdRemoveMemberByID(ctx context.Context, request *machine
 
 	err := withEtcd(ctx, "etcd remove member", anyMember, func(cluster *etcdCluster) error {
 		if member = cluster.find(func(m *etcdMember) bool { return m.id == request.GetMemberId() }); member == nil {
-			return status.Error(codes.NotFound, errMemberNotFound.Error())
+			return status.Errorf(codes.NotFound, "failed to remove member %d: %s", request.GetMemberId(), errMemberNotFound)
 		}
 
 		return nil
@@ -161,7 +161,7 @@ func (machineService) EtcdRemoveMemberByID(ctx context.Context, request *machine
 	}
 
 	if err = callOf(ctx).node.network.removeMember(ctx, member); err != nil {
-		return nil, fmt.Errorf("failed to remove member: %w", err)
+		return nil, fmt.Errorf("failed to remove member: failed to remove member %d: %w", member.id, err)
 	}
 
 	return &machine.EtcdRemoveMemberByIDResponse{Messages: []*machine.EtcdRemoveMemberByID{{}}}, nil
@@ -181,7 +181,7 @@ func (machineService) EtcdForfeitLeadership(ctx context.Context, _ *machine.Etcd
 		if successor = cluster.otherVoter(n.member); cluster.leader == nil {
 			return errNoLeader
 		} else if successor == nil {
-			return errors.New("cannot forfeit leadership, only one member")
+			return errors.New("failed to forfeit leadership: cannot forfeit leadership, only one member")
 		}
 
 		contact, seen.MemberId, seen.Leader = n.member.contact(), n.member.id, cluster.leader.id

@@ -23,6 +23,9 @@ const (
 	ClockNotSynced Fault = "clock not synced"
 	// APIServerFails keeps a kube-apiserver that starts from now on from becoming ready.
 	APIServerFails Fault = "kube-apiserver fails"
+	// APIServerCrashLoops makes a kube-apiserver that starts from now on show as Ready for CrashTime,
+	// without serving, and then restart with a new container ID.
+	APIServerCrashLoops Fault = "kube-apiserver crash loops"
 	// NodeNotReady keeps the Kubernetes node from being Ready.
 	NodeNotReady Fault = "node not ready"
 	// PullFails makes image pulls fail.
@@ -37,14 +40,32 @@ const (
 	TruncatedSnapshot Fault = "truncated snapshot"
 )
 
+// Faults lists every Fault.
+func Faults() []Fault {
+	return []Fault{
+		NeverReturns, DropApplyReply, DropBootstrapReply, Hang, UnhealthyEtcd, UnhealthyEtcdUntilReboot, NeverJoins, ClockNotSynced,
+		APIServerFails, APIServerCrashLoops, NodeNotReady, PullFails, InstallerFails, RollsBack, CorruptSnapshot, TruncatedSnapshot,
+	}
+}
+
+// configTest picks out the configs that cause a fault.
+type configTest func(config string) bool
+
+func (test configTest) holds(cfg *machineConfig) bool {
+	return test != nil && cfg != nil && test(cfg.text)
+}
+
+type badConfigs struct{ unreachable, apiServerFails, apiServerCrashLoops, kubeletFails configTest }
+
 // Inject gives the node a fault.
 func (n *Node) Inject(fault Fault) { n.network.update(func() { n.faults[fault] = true }) }
 
-// Heal removes every fault, UnreachableWhen included, and boots a node that never returned.
+// Heal removes every fault, those that depend on the config included, and boots a node that never returned.
 func (n *Node) Heal() {
 	n.network.update(func() {
 		clear(n.faults)
-		n.unreachable, n.isolated = nil, false
+		n.badConfigs = badConfigs{}
+		n.activate(n.active)
 
 		if n.heldDown {
 			n.powerUp(atOnce)
@@ -56,9 +77,26 @@ func (n *Node) Heal() {
 // active config satisfies bad, which must not call the network or a node.
 func (n *Node) UnreachableWhen(bad func(config string) bool) {
 	n.network.update(func() {
-		n.unreachable = bad
+		n.badConfigs.unreachable = bad
 		n.activate(n.active)
 	})
+}
+
+// APIServerFailsWhen is APIServerFails for a pod whose config satisfies bad, so that another config cures it.
+// Like UnreachableWhen's, bad must not call the network or a node.
+func (n *Node) APIServerFailsWhen(bad func(config string) bool) {
+	n.network.update(func() { n.badConfigs.apiServerFails = bad })
+}
+
+// APIServerCrashLoopsWhen does the same for APIServerCrashLoops.
+func (n *Node) APIServerCrashLoopsWhen(bad func(config string) bool) {
+	n.network.update(func() { n.badConfigs.apiServerCrashLoops = bad })
+}
+
+// KubeletFailsWhen keeps a kubelet from running if it starts from a config that satisfies bad.
+// Its node is then not Ready, and its static pods stay as they are.
+func (n *Node) KubeletFailsWhen(bad func(config string) bool) {
+	n.network.update(func() { n.badConfigs.kubeletFails = bad })
 }
 
 // OnCall runs hook before the node handles each call, with the method named as

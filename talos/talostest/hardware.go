@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"path"
+	"slices"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/siderolabs/talos/pkg/machinery/api/storage"
@@ -11,20 +12,53 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/hardware"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-const linkName = "eth0"
+const (
+	linkName  = "eth0"
+	firstDisk = "/dev/sda"
+)
 
-// disks are every node's block devices: the system disk, a data disk and the boot medium.
-var disks = []block.DiskSpec{
-	{DevPath: "/dev/sda", Size: 40e9, PrettySize: "40 GB", Model: "Simulated SSD", Serial: "SIM-SSD", Transport: "sata"},
-	{DevPath: "/dev/sdb", Size: 500e9, PrettySize: "500 GB", Model: "Simulated HDD", Serial: "SIM-HDD", Transport: "sata", Rotational: true},
-	{DevPath: "/dev/sr0", Size: 300e6, PrettySize: "300 MB", Model: "Simulated CD-ROM", Transport: "ata", Readonly: true, CDROM: true},
+// disksOf gives a machine two disks, a boot medium and its ExtraDisks.
+func disksOf(opts NodeOptions) []block.DiskSpec {
+	if opts.Platform == PlatformContainer {
+		return nil
+	}
+
+	disks := []block.DiskSpec{
+		{
+			DevPath: firstDisk, Size: 40e9, PrettySize: "40 GB", Model: "Simulated SSD", Serial: "SIM-SSD", Transport: "sata",
+			Symlinks: []string{"/dev/disk/by-id/ata-SIM-SSD"},
+		},
+		{
+			DevPath: "/dev/sdb", Size: 500e9, PrettySize: "500 GB", Model: "Simulated HDD", Serial: "SIM-HDD", Transport: "sata", Rotational: true,
+			Symlinks: []string{"/dev/disk/by-id/ata-SIM-HDD"},
+		},
+		{DevPath: "/dev/sr0", Size: 300e6, PrettySize: "300 MB", Model: "Simulated CD-ROM", Transport: "ata", Readonly: true, CDROM: true},
+	}
+
+	for _, device := range opts.ExtraDisks {
+		disks = append(disks, block.DiskSpec{DevPath: device, Size: 100e9, PrettySize: "100 GB", Model: "Simulated disk", Transport: "virtio"})
+	}
+
+	return disks
 }
 
-func (*Node) diskResources() (resources []resource.Resource) {
-	for _, disk := range disks {
+// writableDisk returns the device that a path or a link names, or "".
+func (n *Node) writableDisk(name string) string {
+	for _, disk := range n.disks {
+		if !disk.Readonly && (disk.DevPath == name || slices.Contains(disk.Symlinks, name)) {
+			return disk.DevPath
+		}
+	}
+
+	return ""
+}
+
+func (n *Node) diskResources() (resources []resource.Resource) {
+	for _, disk := range n.disks {
 		disk.IOSize, disk.SectorSize, disk.SubSystem = 512, 512, "/sys/class/block"
 
 		r := block.NewDisk(block.NamespaceName, path.Base(disk.DevPath))
@@ -36,12 +70,12 @@ func (*Node) diskResources() (resources []resource.Resource) {
 }
 
 func (n *Node) systemDiskResources() []resource.Resource {
-	if !n.installed {
+	if !n.installed || n.release.inContainer() {
 		return nil
 	}
 
 	r := block.NewSystemDisk(block.NamespaceName, block.SystemDiskID)
-	*r.TypedSpec() = block.SystemDiskSpec{DiskID: path.Base(disks[0].DevPath), DevPath: disks[0].DevPath}
+	*r.TypedSpec() = block.SystemDiskSpec{DiskID: path.Base(n.systemDisk), DevPath: n.systemDisk}
 
 	return []resource.Resource{r}
 }
@@ -51,9 +85,10 @@ type storageService struct {
 }
 
 func (storageService) Disks(ctx context.Context, _ *emptypb.Empty) (*storage.DisksResponse, error) {
-	installed, list := callOf(ctx).node.Installed(), &storage.Disks{}
+	n, list := callOf(ctx).node, &storage.Disks{}
+	installed, systemDisk := n.Installed(), read(n.network, func() string { return n.systemDisk })
 
-	for i, disk := range disks {
+	for _, disk := range n.disks {
 		kind := storage.Disk_SSD
 
 		if disk.CDROM {
@@ -64,7 +99,7 @@ func (storageService) Disks(ctx context.Context, _ *emptypb.Empty) (*storage.Dis
 
 		list.Disks = append(list.Disks, &storage.Disk{
 			DeviceName: disk.DevPath, Size: disk.Size, Model: disk.Model, Serial: disk.Serial,
-			Type: kind, Readonly: disk.Readonly, SystemDisk: installed && i == 0,
+			Type: kind, Readonly: disk.Readonly, SystemDisk: installed && disk.DevPath == systemDisk,
 		})
 	}
 
@@ -84,7 +119,7 @@ func (n *Node) linkResources() []resource.Resource {
 		Index: 1, Type: nethelpers.LinkLoopbck, MTU: 65536, HardwareAddr: make(nethelpers.HardwareAddr, 6), LinkState: true,
 	}
 
-	address := n.address.As16()
+	address := n.dhcpAddress.As16()
 	mac := append(nethelpers.HardwareAddr{0x02, 0x00}, address[12:]...)
 
 	ethernet := network.NewLinkStatus(network.NamespaceName, linkName)
@@ -96,24 +131,33 @@ func (n *Node) linkResources() []resource.Resource {
 	return []resource.Resource{loopback, ethernet}
 }
 
-func (n *Node) prefix() netip.Prefix { return netip.PrefixFrom(n.address, n.address.BitLen()) }
+func prefixOf(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
-func (n *Node) addressResources() []resource.Resource {
-	family := nethelpers.FamilyInet4
-	if n.address.Is6() {
-		family = nethelpers.FamilyInet6
+func (n *Node) addressResources() (resources []resource.Resource) {
+	for _, address := range n.addresses() {
+		family := nethelpers.FamilyInet4
+		if address.Is6() {
+			family = nethelpers.FamilyInet6
+		}
+
+		r := network.NewAddressStatus(network.NamespaceName, network.AddressID(linkName, prefixOf(address)))
+		*r.TypedSpec() = network.AddressStatusSpec{Address: prefixOf(address), LinkIndex: 2, LinkName: linkName, Family: family}
+		resources = append(resources, r)
 	}
 
-	r := network.NewAddressStatus(network.NamespaceName, network.AddressID(linkName, n.prefix()))
-	*r.TypedSpec() = network.AddressStatusSpec{Address: n.prefix(), LinkIndex: 2, LinkName: linkName, Family: family}
-
-	return []resource.Resource{r}
+	return resources
 }
 
 func (n *Node) nodeAddressResources() (resources []resource.Resource) {
 	for _, id := range []string{network.NodeAddressDefaultID, network.NodeAddressCurrentID, network.NodeAddressRoutedID} {
 		r := network.NewNodeAddress(network.NamespaceName, id)
-		r.TypedSpec().Addresses = []netip.Prefix{n.prefix()}
+
+		for _, address := range n.addresses() {
+			if id != network.NodeAddressDefaultID || address == n.address {
+				r.TypedSpec().Addresses = append(r.TypedSpec().Addresses, prefixOf(address))
+			}
+		}
+
 		resources = append(resources, r)
 	}
 
@@ -127,6 +171,25 @@ func (n *Node) hostnameResources() []resource.Resource {
 	if n.configured() {
 		r.TypedSpec().Domainname = n.active.domain
 	}
+
+	return []resource.Resource{r}
+}
+
+func (n *Node) platformResources() []resource.Resource {
+	r := runtime.NewPlatformMetadataSpec(runtime.NamespaceName, runtime.PlatformMetadataID)
+	r.TypedSpec().Platform = n.release.platform
+
+	return []resource.Resource{r}
+}
+
+// bootedWithUKI reports whether the kernel command line, and so the platform, is the installer image's.
+func (n *Node) bootedWithUKI() bool {
+	return !n.release.inContainer() && (n.secureBoot || !n.grub && n.release.since(10))
+}
+
+func (n *Node) securityResources() []resource.Resource {
+	r := runtime.NewSecurityStateSpec(runtime.NamespaceName)
+	*r.TypedSpec() = runtime.SecurityStateSpec{SecureBoot: n.secureBoot, BootedWithUKI: n.release.since(10) && n.bootedWithUKI()}
 
 	return []resource.Resource{r}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/cluster"
@@ -26,8 +27,13 @@ type clusterService struct {
 type healthRun struct {
 	*call
 
-	controlPlanes, all []netip.Addr
+	controlPlanes, all []expectedNode
 }
+
+// expectedNode is a node's known addresses. It is dialled at the first.
+type expectedNode []netip.Addr
+
+func (e expectedNode) String() string { return e[0].String() }
 
 type healthCheck struct {
 	name string
@@ -61,7 +67,7 @@ func (clusterService) HealthCheck(request *cluster.HealthCheckRequest, stream gr
 	say(fmt.Sprintf("discovered nodes: %q", h.all))
 
 	for _, check := range h.checks() {
-		if err := h.wait(ctx, check, func(state string) { say("waiting for " + check.name + ": " + state) }); err != nil {
+		if err := h.wait(ctx, check, func(state string) { say(strings.TrimSpace("waiting for " + check.name + ": " + state)) }); err != nil {
 			return err
 		}
 	}
@@ -101,32 +107,38 @@ func (h *healthRun) findNodes(info *cluster.ClusterInfo) error {
 			return err
 		}
 
-		if h.all = append(h.all, address); i < len(info.GetControlPlaneNodes()) {
-			h.controlPlanes = append(h.controlPlanes, address)
-		}
+		h.expect(expectedNode{address}, i < len(info.GetControlPlaneNodes()))
 	}
 
 	if len(h.all) > 0 {
 		return nil
 	}
 
-	peers := h.node.discovered()
-
-	if len(peers) == 0 {
-		if err := h.kubernetesAnswers(); err != nil {
-			return fmt.Errorf("discovery service returned no nodes, and Kubernetes fails: %w", err)
-		}
-
-		peers = h.registered()
+	for _, peer := range h.node.discovered() {
+		h.expect(peer.addresses(), peer.controlPlane())
 	}
 
-	for _, peer := range peers {
-		if h.all = append(h.all, peer.address); peer.controlPlane() {
-			h.controlPlanes = append(h.controlPlanes, peer.address)
-		}
+	if len(h.all) > 0 {
+		return nil
+	}
+
+	if err := h.kubernetesAnswers(); err != nil {
+		return err
+	}
+
+	for _, peer := range h.registered() {
+		h.expect(expectedNode{peer.registration.address}, peer.registration.controlPlane)
 	}
 
 	return nil
+}
+
+func (h *healthRun) expect(addresses expectedNode, controlPlane bool) {
+	h.all = append(h.all, addresses)
+
+	if controlPlane {
+		h.controlPlanes = append(h.controlPlanes, addresses)
+	}
 }
 
 func (h *healthRun) checks() []healthCheck {
@@ -205,14 +217,11 @@ func serviceIsHealthy(id string) func(*Node) error {
 }
 
 // onEach checks nodes through their API, and reports in the form of Talos's multi-errors.
-func (h *healthRun) onEach(addresses []netip.Addr, check func(*Node) error) error {
-	var (
-		lines string
-		count int
-	)
+func (h *healthRun) onEach(nodes []expectedNode, check func(*Node) error) error {
+	var problems []error
 
-	for _, address := range addresses {
-		reached, err := h.node.reach(address.String())
+	for _, expected := range nodes {
+		reached, err := h.node.reach(expected.String())
 
 		switch {
 		case err != nil:
@@ -223,15 +232,11 @@ func (h *healthRun) onEach(addresses []netip.Addr, check func(*Node) error) erro
 		}
 
 		if err != nil {
-			lines, count = lines+fmt.Sprintf("\n\t* %s: %v", address, err), count+1
+			problems = append(problems, fmt.Errorf("%s: %w", expected, err))
 		}
 	}
 
-	if count == 1 {
-		return errors.New("1 error occurred:" + lines)
-	}
-
-	return unless(count == 0, fmt.Sprintf("%d errors occurred:%s", count, lines))
+	return errorList(problems...)
 }
 
 func (h *healthRun) membersAreControlPlanes() error {
@@ -246,8 +251,8 @@ func (h *healthRun) membersAreControlPlanes() error {
 		members = append(members, member.address)
 	}
 
-	if len(without(members, h.controlPlanes)) > 0 {
-		return fmt.Errorf("etcd member ips %q are not subset of control plane node ips %q", members, h.controlPlanes)
+	if expected := slices.Concat(h.controlPlanes...); len(without(members, expected)) > 0 {
+		return fmt.Errorf("etcd member ips %q are not subset of control plane node ips %q", members, []netip.Addr(expected))
 	}
 
 	return nil
@@ -281,19 +286,22 @@ func (h *healthRun) nodesAreRegistered() error {
 		return err
 	}
 
-	var found []netip.Addr
+	var unmatched []netip.Addr
 
 	for _, n := range h.registered() {
-		found = append(found, n.address)
+		unmatched = append(unmatched, n.registration.address)
 	}
 
-	if missing := without(h.all, found); len(missing) > 0 {
-		return fmt.Errorf("can't find expected node with IPs %q", missing)
+	for _, expected := range h.all {
+		rest := without(unmatched, expected)
+		if len(rest) == len(unmatched) {
+			return fmt.Errorf("can't find expected node with IPs %q", []netip.Addr(expected))
+		}
+
+		unmatched = rest
 	}
 
-	extra := without(found, h.all)
-
-	return unless(len(extra) == 0, fmt.Sprintf("unexpected nodes with IPs %q", extra))
+	return unless(len(unmatched) == 0, fmt.Sprintf("unexpected nodes with IPs %q", unmatched))
 }
 
 func (h *healthRun) noNodeIs(wanted string, failing func(*Node) bool) error {

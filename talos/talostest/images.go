@@ -1,6 +1,7 @@
 package talostest
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -9,12 +10,16 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-var schematicInImage = regexp.MustCompile(`/([0-9a-f]{64})(?:[:@]|$)`)
+var (
+	schematicInImage = regexp.MustCompile(`/([0-9a-f]{64})(?:[:@]|$)`)
+	platformInImage  = regexp.MustCompile(`/(?:([a-zA-Z0-9-]+)-)?installer(?:-secureboot)?/[0-9a-f]{64}|(?:^|/)siderolabs/installer[:@]`)
+)
 
 // pulledImage is an image in one containerd instance.
 type pulledImage struct {
@@ -47,7 +52,7 @@ func (nw *Network) resolveInstaller(image string) (release, error) {
 		var err error
 
 		if resolved.version, err = parseTalosVersion(imageTag(image)); err != nil {
-			return release{}, fmt.Errorf("failed to resolve reference %q: not found", image)
+			return release{}, errImageNotFound(image)
 		}
 	}
 
@@ -55,7 +60,15 @@ func (nw *Network) resolveInstaller(image string) (release, error) {
 		resolved.schematic = match[1]
 	}
 
+	if match := platformInImage.FindStringSubmatch(image); match != nil {
+		resolved.platform = cmp.Or(match[1], constants.PlatformMetal)
+	}
+
 	return resolved, nil
+}
+
+func errImageNotFound(image string) error {
+	return retriedError(fmt.Errorf("failed to pull image %[1]q: failed to resolve reference %[1]q: %[1]s: not found", image))
 }
 
 // pinned is the name that a pull reports: the repository and a digest.
@@ -70,7 +83,7 @@ func pinned(image string) string {
 
 func (n *Node) pull(image string) (release, error) {
 	if n.has(PullFails) {
-		return release{}, fmt.Errorf("failed to pull image %q: not found", image)
+		return release{}, errImageNotFound(image)
 	}
 
 	return n.network.resolveInstaller(image)

@@ -1,6 +1,10 @@
 package talostest
 
 import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/resource"
@@ -9,17 +13,40 @@ import (
 
 // kubelet is the kubelet of one boot.
 type kubelet struct {
-	image      string
-	started    time.Time
-	restarting bool
-	ready      bool
+	spec    kubeletSpec
+	config  *machineConfig // the one that it started from; nil before the first start
+	started time.Time
+
+	outdated, restarting, failed bool
+	ready                        bool
+}
+
+// kubeletSpec is all that restarts a kubelet when it changes.
+type kubeletSpec struct {
+	config   digest
+	hostname string
+	address  netip.Addr
+}
+
+func (k *kubelet) running() bool { return k.config != nil && !k.restarting && !k.failed }
+
+func (k *kubelet) service() service {
+	switch {
+	case k.running():
+		return healthyService("kubelet")
+	case k.failed && !k.restarting:
+		return service{id: "kubelet", state: serviceWaiting, message: "Error running Containerd(kubelet), going to restart forever"}
+	default:
+		return service{id: "kubelet", state: servicePreparing, message: "Running pre state"}
+	}
 }
 
 // registration is what a kubelet has told Kubernetes about its node.
 type registration struct {
-	cluster                     *etcdCluster
-	name, address, image, talos string
-	controlPlane, ready         bool
+	cluster             *etcdCluster
+	name, image, talos  string
+	address             netip.Addr
+	controlPlane, ready bool
 }
 
 // servingClusters maps each Kubernetes CA to a control plane whose API server answers.
@@ -46,12 +73,14 @@ func (n *Node) reconcileKubelet(serving map[authority]*Node) {
 	next.ready = false
 
 	if b := n.boot; b != nil && b.servicesUp {
-		n.followKubeletImage()
+		if b.kubelet.failed {
+			b.kubelet.ready = false
+		}
 
-		if via := serving[n.active.clusterCA]; via != nil && !n.isolated {
+		if via := serving[n.active.clusterCA]; via != nil && !n.isolated && b.kubelet.running() {
 			b.kubelet.ready = (!via.active.withoutCNI || n.network.cniAdded) && !n.faults[NodeNotReady]
 			next = registration{
-				cluster: via.member.cluster, name: n.hostname(), address: n.Address(), image: b.kubelet.image,
+				cluster: via.member.cluster, name: b.kubelet.spec.hostname, address: b.kubelet.spec.address, image: b.kubelet.config.kubeletImage,
 				talos: n.release.tag(), controlPlane: n.controlPlane(), ready: b.kubelet.ready,
 			}
 		} else {
@@ -78,7 +107,7 @@ func (r registration) stored() object {
 	status, _ := item["status"].(object)
 
 	if addresses, _ := status["addresses"].([]any); len(addresses) > 0 {
-		if first, _ := addresses[0].(object); first["address"] != r.address {
+		if first, _ := addresses[0].(object); first["address"] != r.address.String() {
 			return nil
 		}
 	}
@@ -86,14 +115,29 @@ func (r registration) stored() object {
 	return item
 }
 
-func (n *Node) followKubeletImage() {
-	switch k := &n.boot.kubelet; {
-	case k.image == "":
-		k.image, k.started = n.active.kubeletImage, time.Now()
-	case k.image != n.active.kubeletImage && !k.restarting:
-		k.restarting = true
+// reconcileKubeletService follows the config in two steps: the old kubelet stays healthy for PodDelay, then none runs for a moment.
+func (n *Node) reconcileKubeletService() {
+	b, k := n.boot, &n.boot.kubelet
+	if !b.servicesUp {
+		return
+	}
 
-		n.network.after(n.boot.ctx, n.pause, func() { k.image, k.restarting = "", false })
+	wanted := kubeletSpec{config: n.active.kubeletSpec, hostname: n.hostname(), address: n.kubeletAddress()}
+
+	switch {
+	case k.config == nil:
+		k.spec, k.config, k.started, k.failed = wanted, n.active, time.Now(), n.badConfigs.kubeletFails.holds(n.active)
+	case k.outdated:
+	case k.spec != wanted:
+		k.outdated = true
+
+		n.network.after(b.ctx, n.podDelay, func() {
+			k.restarting = true
+
+			n.network.after(b.ctx, n.pause, func() { *k = kubelet{ready: k.ready} })
+		})
+	case k.failed && !n.badConfigs.kubeletFails.holds(n.active):
+		k.config, k.started, k.failed = n.active, time.Now(), false
 	}
 }
 
@@ -109,7 +153,7 @@ func (r registration) object() object {
 		"kind":       "Node",
 		"metadata":   object{"name": r.name, "labels": labels},
 		"status": object{
-			"addresses":  []any{object{"type": "InternalIP", "address": r.address}, object{"type": "Hostname", "address": r.name}},
+			"addresses":  []any{object{"type": "InternalIP", "address": r.address.String()}, object{"type": "Hostname", "address": r.name}},
 			"conditions": []any{condition("Ready", r.ready)},
 			"nodeInfo":   object{"kubeletVersion": imageTag(r.image), "osImage": "Talos (" + r.talos + ")"},
 		},
@@ -133,12 +177,36 @@ func (n *Node) kubeletSpecResources() []resource.Resource {
 	}
 
 	r := k8s.NewKubeletSpec(k8s.NamespaceName, k8s.KubeletID)
+	settings := n.active.provider.Machine().Kubelet()
+	args := []string{"--hostname-override=" + n.hostname(), "--node-ip=" + n.kubeletAddress().String()}
+
+	for name, values := range settings.ExtraArgs() {
+		args = append(args, "--"+name+"="+strings.Join(values, ","))
+	}
+
+	slices.Sort(args)
+
+	config := object{"kind": "KubeletConfiguration", "clusterDomain": n.active.provider.Cluster().Network().DNSDomain()}
+	maps.Copy(config, settings.ExtraConfig())
+
 	*r.TypedSpec() = k8s.KubeletSpecSpec{
 		Image:            n.active.kubeletImage,
-		Args:             []string{"--hostname-override=" + n.hostname()},
+		Args:             args,
+		ExtraMounts:      settings.ExtraMounts(),
 		ExpectedNodename: n.hostname(),
-		Config:           object{"kind": "KubeletConfiguration"},
+		Config:           config,
 	}
+
+	return []resource.Resource{r}
+}
+
+func (n *Node) nodeIPResources() []resource.Resource {
+	if !n.configured() {
+		return nil
+	}
+
+	r := k8s.NewNodeIP(k8s.NamespaceName, k8s.KubeletID)
+	r.TypedSpec().Addresses = []netip.Addr{n.kubeletAddress()}
 
 	return []resource.Resource{r}
 }

@@ -27,7 +27,7 @@ func (machineService) Version(ctx context.Context, _ *emptypb.Empty) (*machine.V
 
 	return &machine.VersionResponse{Messages: []*machine.Version{{
 		Version:  &machine.VersionInfo{Tag: c.release.tag(), Sha: "simulated", Os: "linux", Arch: "amd64"},
-		Platform: &machine.PlatformInfo{Name: "metal", Mode: "metal"},
+		Platform: &machine.PlatformInfo{Name: c.release.platform, Mode: c.release.mode()},
 		Features: &machine.FeaturesInfo{Rbac: read(c.node.network, c.node.enforcesRoles)},
 	}}}, nil
 }
@@ -77,6 +77,10 @@ func (machineService) Reboot(ctx context.Context, _ *machine.RebootRequest) (*ma
 	c, actor := callOf(ctx), newUUID()
 
 	return &machine.RebootResponse{Messages: []*machine.Reboot{{ActorId: actor}}}, c.update(func() error {
+		if err := c.requireMachine(); err != nil {
+			return err
+		}
+
 		c.node.reboot(actor)
 
 		return nil
@@ -87,6 +91,10 @@ func (machineService) Shutdown(ctx context.Context, _ *machine.ShutdownRequest) 
 	c, actor := callOf(ctx), newUUID()
 
 	return &machine.ShutdownResponse{Messages: []*machine.Shutdown{{ActorId: actor}}}, c.update(func() error {
+		if err := c.requireMachine(); err != nil {
+			return err
+		}
+
 		c.node.run(sequence{name: "shutdown", actor: actor, stage: runtime.MachineStageShuttingDown, powerOff: true})
 
 		return nil
@@ -95,14 +103,20 @@ func (machineService) Shutdown(ctx context.Context, _ *machine.ShutdownRequest) 
 
 // requireControlPlane is called under the lock.
 func (n *Node) requireControlPlane(api string) error {
-	switch {
-	case !n.configured():
-		return status.Errorf(codes.Unimplemented, "machine type is not set, cannot use %s API", api)
-	case !n.controlPlane():
+	if !n.controlPlane() {
 		return status.Errorf(codes.Unimplemented, "%s is only available on control plane nodes", api)
-	default:
-		return nil
 	}
+
+	return nil
+}
+
+// requireMachine refuses what a container cannot do.
+func (c *call) requireMachine() error {
+	if c.release.inContainer() {
+		return status.Error(codes.FailedPrecondition, "method is not supported in container mode")
+	}
+
+	return nil
 }
 
 // controlPlaneConfig returns the active config, or the refusal of a node that is no control plane.

@@ -15,6 +15,17 @@ type manifest struct {
 	objects []object
 }
 
+const userManifestPrefix = "99-"
+
+// owner is the controller that renders the manifest.
+func (m manifest) owner() resource.Owner {
+	if strings.HasPrefix(m.id, userManifestPrefix) {
+		return "k8s.ExtraManifestController"
+	}
+
+	return "k8s.ManifestController"
+}
+
 // bootstrapManifests returns a few of Talos's own manifests, pared down, and the config's inline ones.
 func bootstrapManifests(cfg *machineConfig) []manifest {
 	cluster := cfg.provider.Cluster()
@@ -43,7 +54,7 @@ func bootstrapManifests(cfg *machineConfig) []manifest {
 	}
 
 	for _, inline := range cluster.InlineManifests() {
-		manifests = append(manifests, manifest{"99-" + inline.Name(), decodeObjects(inline.Contents())})
+		manifests = append(manifests, manifest{userManifestPrefix + inline.Name(), decodeObjects(inline.Contents())})
 	}
 
 	return manifests
@@ -103,6 +114,7 @@ func (n *Node) manifestResources() (resources []resource.Resource) {
 
 	for _, m := range bootstrapManifests(n.active) {
 		r := k8s.NewManifest(k8s.ControlPlaneNamespaceName, m.id)
+		_ = r.Metadata().SetOwner(m.owner()) // a new resource has none
 
 		for _, item := range m.objects {
 			r.TypedSpec().Items = append(r.TypedSpec().Items, k8s.SingleManifest{Object: item})

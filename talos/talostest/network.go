@@ -3,7 +3,8 @@
 //
 // A node speaks the Talos API over real gRPC and TLS, and models installation,
 // reboots, etcd membership and a small Kubernetes API. Its behaviour was
-// written from Talos's source and never compared with a running node.
+// written from Talos's source. A test holds its codes and texts to the answers
+// of Talos's own server code; it was never compared with a whole machine.
 package talostest
 
 import (
@@ -26,13 +27,14 @@ var errClosed = errors.New("the simulated network is closed")
 // Network is a set of nodes that can reach each other and nothing else.
 // Its methods and those of its nodes are safe for concurrent use.
 type Network struct {
-	options   networkOptions
-	ctx       context.Context
-	cancel    context.CancelFunc
-	etcd      etcdBackend
-	balancer  net.Listener
-	realParts *realParts // nil unless an option asks for them
-	running   sync.WaitGroup
+	options    networkOptions
+	ctx        context.Context
+	cancel     context.CancelFunc
+	etcd       etcdBackend
+	balancer   net.Listener
+	realParts  *realParts // nil unless an option asks for them
+	running    sync.WaitGroup
+	hostBootID string // what its containers report
 
 	// membership serialises removals from etcd, which span several holds of mu.
 	membership sync.Mutex
@@ -66,11 +68,12 @@ func NewNetwork(t testing.TB, opts ...NetworkOption) *Network {
 // Open opens a network outside a test. The caller closes it.
 func Open(opts ...NetworkOption) (*Network, error) {
 	nw := &Network{
-		options:   networkOptions{logf: func(string, ...any) {}},
-		etcd:      modelledEtcd{},
-		changed:   make(chan struct{}),
-		byAddress: map[netip.Addr]*Node{},
-		images:    map[string]release{},
+		options:    networkOptions{logf: func(string, ...any) {}},
+		etcd:       modelledEtcd{},
+		hostBootID: newUUID(),
+		changed:    make(chan struct{}),
+		byAddress:  map[netip.Addr]*Node{},
+		images:     map[string]release{},
 	}
 
 	for _, opt := range opts {
@@ -117,21 +120,23 @@ func (nw *Network) Close() {
 // On a network from Open it panics instead: use Start there.
 func (nw *Network) Add(opts NodeOptions) *Node {
 	n, err := nw.Start(opts)
-	if err == nil {
-		return n
+	if err != nil {
+		nw.fail(err)
 	}
 
+	return n
+}
+
+func (nw *Network) fail(err error) {
 	if nw.options.test == nil {
 		panic(err)
 	}
 
 	nw.options.test.Helper()
 	nw.options.test.Fatalf("talostest: %v", err)
-
-	return nil
 }
 
-// Settle waits until no reboot, etcd join or pod restart is under way.
+// Settle waits until no reboot, etcd join or pod restart is under way. A crash loop does not count.
 func (nw *Network) Settle() error {
 	return nw.settle(func() bool { return nw.steps == 0 })
 }
@@ -215,6 +220,25 @@ func (nw *Network) after(ctx context.Context, delay time.Duration, commit func()
 	nw.step(ctx, func() error { return sleep(ctx, delay) }, func(error) { commit() })
 }
 
+// later is after for what repeats without end, and so must not keep Settle waiting.
+func (nw *Network) later(ctx context.Context, delay time.Duration, commit func()) {
+	if nw.ctx.Err() != nil {
+		return
+	}
+
+	nw.running.Go(func() {
+		if sleep(ctx, delay) != nil {
+			return
+		}
+
+		nw.update(func() {
+			if ctx.Err() == nil {
+				commit()
+			}
+		})
+	})
+}
+
 func sleep(ctx context.Context, delay time.Duration) error {
 	timer := time.NewTimer(delay)
 	defer timer.Stop()
@@ -234,6 +258,7 @@ func (nw *Network) reconcile() {
 
 	for _, n := range nw.nodes {
 		if n.boot != nil {
+			n.followConfig()
 			n.continueBoot()
 			n.reconcileSession(signers)
 			n.reconcileEtcd()
@@ -244,6 +269,7 @@ func (nw *Network) reconcile() {
 
 	for _, n := range nw.nodes {
 		if n.boot != nil {
+			n.reconcileKubeletService()
 			n.reconcileStaticPods()
 		}
 	}

@@ -5,28 +5,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/blang/semver/v4"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 )
 
 // Node is one simulated machine.
 type Node struct {
+	delays
+	addressing
+
 	network      *Network
-	address      netip.Addr
-	endpoint     string
-	claim        io.Closer
 	aliases      []string
 	dhcpHostname string
 	uuid         string
-	rebootTime   time.Duration
-	pause        time.Duration
+	disks        []block.DiskSpec
+	// bootMedium is what the node runs while nothing is installed.
+	bootMedium release
+
+	secureBoot, grub, bootsInstaller bool
 
 	// applying is held for the length of an ApplyConfiguration call.
 	applying sync.Mutex
@@ -35,6 +38,7 @@ type Node struct {
 
 	// The network's lock guards the rest. First, what is on the disk.
 	installed        bool
+	systemDisk       string
 	nextRelease      release
 	fallbackRelease  *release
 	saved            *machineConfig
@@ -42,6 +46,7 @@ type Node struct {
 	identity         string
 	member           *etcdMember
 	apiServerVersion *semver.Version
+	servedKubernetes bool
 
 	release      release
 	active       *machineConfig
@@ -53,7 +58,7 @@ type Node struct {
 
 	maintenanceKey func() *maintenanceCertificate
 	faults         map[Fault]bool
-	unreachable    func(config string) bool
+	badConfigs     badConfigs
 	isolated       bool
 	onCall         func(method string)
 	calls          map[string]int
@@ -77,14 +82,21 @@ func (nw *Network) Start(opts NodeOptions) (*Node, error) {
 	n.RotateFingerprint()
 
 	nw.update(func() {
+		addresses := n.addresses()
+		taken := slices.IndexFunc(addresses, func(address netip.Addr) bool { return nw.byAddress[address] != nil })
+
 		switch {
 		case nw.ctx.Err() != nil:
 			err = errClosed
-		case nw.byAddress[n.address] != nil:
-			err = fmt.Errorf("the network already has a node at %s", n.address)
+		case taken >= 0:
+			err = fmt.Errorf("the network already has a node at %s", addresses[taken])
 		default:
 			nw.nodes = append(nw.nodes, n)
-			nw.byAddress[n.address] = n
+
+			for _, address := range addresses {
+				nw.byAddress[address] = n
+			}
+
 			n.powerUp(atOnce)
 			n.boot.spareListener = listener
 		}
@@ -105,21 +117,30 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 		return nil, err
 	}
 
-	if opts.RebootTime < 0 {
-		return nil, fmt.Errorf("the reboot time %s is negative", opts.RebootTime)
+	delays, err := opts.delays()
+	if err != nil {
+		return nil, err
 	}
 
+	medium := release{version: version, schematic: opts.Schematic, platform: cmp.Or(opts.Platform, constants.PlatformMetal)}
+
 	n := &Node{
-		network:       nw,
-		aliases:       slices.Clone(opts.Aliases),
-		uuid:          newUUID(),
-		rebootTime:    cmp.Or(opts.RebootTime, DefaultRebootTime),
-		nextRelease:   release{version: version, schematic: opts.Schematic},
-		faults:        map[Fault]bool{},
-		calls:         map[string]int{},
-		apiServerSlot: make(chan struct{}, 1),
+		network:        nw,
+		aliases:        slices.Clone(opts.Aliases),
+		uuid:           newUUID(),
+		delays:         delays,
+		disks:          disksOf(opts),
+		bootMedium:     medium,
+		nextRelease:    medium,
+		secureBoot:     opts.SecureBoot,
+		grub:           opts.GRUB,
+		bootsInstaller: opts.BootsInstaller,
+		installed:      opts.Installed || medium.inContainer(),
+		systemDisk:     firstDisk,
+		faults:         map[Fault]bool{},
+		calls:          map[string]int{},
+		apiServerSlot:  make(chan struct{}, 1),
 	}
-	n.pause = min(n.rebootTime/3, time.Second)
 
 	if opts.Config != "" {
 		if n.saved, err = parseUserData(opts.Config); err != nil {
@@ -131,12 +152,6 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 
 	return n, nil
 }
-
-// Address is the node's IP address, without brackets.
-func (n *Node) Address() string { return n.address.String() }
-
-// Endpoint is the host:port of the node's Talos API.
-func (n *Node) Endpoint() string { return n.endpoint }
 
 // Hostname is the node's hostname, which also names it in etcd and Kubernetes.
 func (n *Node) Hostname() string { return read(n.network, n.hostname) }
@@ -187,6 +202,9 @@ func (n *Node) Schematic() string {
 	return read(n.network, func() string { return n.release.schematic })
 }
 
+// Platform is the platform that the node runs as, such as "metal".
+func (n *Node) Platform() string { return read(n.network, func() string { return n.release.platform }) }
+
 // PowerOff cuts the power: connections break and the node stays down.
 func (n *Node) PowerOff() { n.network.update(func() { n.powerDown(abruptly) }) }
 
@@ -215,7 +233,7 @@ func (n *Node) Wipe() {
 func (n *Node) SetConfig(text string) error {
 	cfg, err := parseUserData(text)
 	if err != nil {
-		return fmt.Errorf("node %s: %w", n.address, err)
+		return fmt.Errorf("node %s: %w", n.Address(), err)
 	}
 
 	n.network.update(func() {
@@ -279,5 +297,5 @@ func (n *Node) Bootstrap() error {
 
 func (n *Node) activate(cfg *machineConfig) {
 	n.active = cfg
-	n.isolated = cfg != nil && n.unreachable != nil && n.unreachable(cfg.text)
+	n.isolated = n.badConfigs.unreachable.holds(cfg) || n.lost
 }

@@ -82,7 +82,7 @@ func (p *realParts) spawnAPIServer(ctx context.Context, launch apiServerLaunch) 
 	server, err := p.spawn(ctx, file("log"), "kube-apiserver",
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--tls-cert-file="+file("crt"), "--tls-private-key-file="+file("key"), "--client-ca-file="+file("ca"),
-		"--etcd-servers="+clientURL(launch.node.address),
+		"--etcd-servers="+clientURL(launch.etcdAddress),
 		"--etcd-cafile="+etcdFiles[0], "--etcd-certfile="+etcdFiles[1], "--etcd-keyfile="+etcdFiles[2],
 		"--service-account-key-file="+file("sa"), "--service-account-signing-key-file="+file("sa"),
 		"--service-account-issuer="+cluster.Endpoint().String(), "--encryption-provider-config="+file("encryption"),

@@ -7,6 +7,7 @@ import (
 	"github.com/blang/semver/v4"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/compatibility"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 )
 
 // newestKnownMinor is the last Talos 1.x that machinery's compatibility tables cover.
@@ -16,6 +17,18 @@ const newestKnownMinor = 13
 type release struct {
 	version   semver.Version
 	schematic string
+	platform  string // "" for an installer whose name does not tell
+}
+
+func (r release) inContainer() bool { return r.platform == PlatformContainer }
+
+// mode is the kind of platform.
+func (r release) mode() string {
+	if r.platform == constants.PlatformMetal || r.inContainer() {
+		return r.platform
+	}
+
+	return "cloud"
 }
 
 func parseTalosVersion(text string) (semver.Version, error) {

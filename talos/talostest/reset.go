@@ -17,7 +17,7 @@ func (machineService) Reset(ctx context.Context, request *machine.ResetRequest) 
 	c, actor := callOf(ctx), newUUID()
 	n := c.node
 
-	if err := checkReset(request); err != nil {
+	if err := c.inspect(func() error { return n.checkReset(request) }); err != nil {
 		return nil, err
 	}
 
@@ -26,8 +26,11 @@ func (machineService) Reset(ctx context.Context, request *machine.ResetRequest) 
 		finish: func() { n.wipeAsAsked(request) },
 	}
 
-	if request.GetGraceful() {
-		seq.prepare = n.leaveEtcd
+	switch {
+	case c.release.inContainer():
+		seq.powerOff, seq.finish = true, nil
+	case request.GetGraceful():
+		seq.prepare = n.leaveEtcdForReset
 	}
 
 	return &machine.ResetResponse{Messages: []*machine.Reset{{ActorId: actor}}}, c.update(func() error {
@@ -38,14 +41,14 @@ func (machineService) Reset(ctx context.Context, request *machine.ResetRequest) 
 	})
 }
 
-func checkReset(request *machine.ResetRequest) error {
+func (n *Node) checkReset(request *machine.ResetRequest) error {
 	for _, device := range request.GetUserDisksToWipe() {
 		switch {
 		case request.GetMode() == machine.ResetRequest_SYSTEM_DISK:
 			return errors.New("reset failed: invalid input, wipe mode SYSTEM_DISK doesn't support UserDisksToWipe parameter")
-		case device == disks[0].DevPath:
+		case device == n.systemDisk:
 			return fmt.Errorf("reset user disk failed: device %s is the system disk", device)
-		case device != disks[1].DevPath:
+		case n.writableDisk(device) != device:
 			return fmt.Errorf("reset user disk failed: device %s wasn't found", device)
 		}
 	}
@@ -56,6 +59,8 @@ func checkReset(request *machine.ResetRequest) error {
 			return errors.New("reset failed: invalid input, wipe mode USER_DISKS doesn't support SystemPartitionsToWipe parameter")
 		case !slices.Contains(systemVolumes, volume.GetLabel()):
 			return fmt.Errorf("failed to get volume status with label %q: it doesn't exist", volume.GetLabel())
+		case n.release.inContainer():
+			return fmt.Errorf("failed to reset: volume %q is not located", volume.GetLabel())
 		}
 	}
 
@@ -69,6 +74,10 @@ func (n *Node) wipeAsAsked(request *machine.ResetRequest) {
 		n.wipeState()
 		n.wipeEphemeral()
 		n.installed, n.fallbackRelease = false, nil
+
+		if n.bootsInstaller {
+			n.nextRelease = n.bootMedium
+		}
 	}
 
 	for _, volume := range volumes {
@@ -91,7 +100,7 @@ func (n *Node) wipeEphemeral() {
 		n.member.node = nil
 	}
 
-	n.member, n.apiServerVersion = nil, nil
+	n.member, n.apiServerVersion, n.servedKubernetes = nil, nil, false
 }
 
 // Installed reports whether Talos is on the node's disk. A reset of the whole system disk removes it.

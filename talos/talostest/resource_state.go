@@ -200,7 +200,7 @@ func (n *Node) refreshResources(ctx context.Context, kind resource.Kind) error {
 	}
 
 	for _, item := range stale {
-		if err = st.Destroy(ctx, item.Metadata()); err != nil {
+		if err = st.Destroy(ctx, item.Metadata(), state.WithDestroyOwner(item.Metadata().Owner())); err != nil {
 			return err
 		}
 	}
@@ -210,7 +210,7 @@ func (n *Node) refreshResources(ctx context.Context, kind resource.Kind) error {
 
 func storeResource(ctx context.Context, st state.CoreState, old, next resource.Resource) error {
 	if old == nil {
-		return st.Create(ctx, next)
+		return st.Create(ctx, next, state.WithCreateOwner(next.Metadata().Owner()))
 	}
 
 	next.Metadata().SetVersion(old.Metadata().Version())
@@ -219,5 +219,5 @@ func storeResource(ctx context.Context, st state.CoreState, old, next resource.R
 		return nil
 	}
 
-	return st.Update(ctx, next)
+	return st.Update(ctx, next, state.WithUpdateOwner(next.Metadata().Owner()))
 }

@@ -2,7 +2,6 @@ package talostest
 
 import (
 	"fmt"
-	"net/netip"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
@@ -38,6 +37,8 @@ var resourceKinds = []resourceKind{
 	{&runtime.MachineStatus{}, 0, (*Node).statusResources},
 	{&runtime.Version{}, 10, (*Node).versionResources},
 	{&runtime.ExtensionStatus{}, 0, (*Node).extensionResources},
+	{&runtime.PlatformMetadata{}, 3, (*Node).platformResources},
+	{&runtime.SecurityState{}, 5, (*Node).securityResources},
 	{&v1alpha1.Service{}, 0, (*Node).serviceResources},
 	{&cluster.Identity{}, 0, (*Node).identityResources},
 	{&cluster.Member{}, 0, (*Node).memberResources},
@@ -50,6 +51,7 @@ var resourceKinds = []resourceKind{
 	{&network.NodeAddress{}, 0, (*Node).nodeAddressResources},
 	{&network.HostnameStatus{}, 0, (*Node).hostnameResources},
 	{&k8s.Nodename{}, 0, (*Node).nodenameResources},
+	{&k8s.NodeIP{}, 0, (*Node).nodeIPResources},
 	{&k8s.KubeletSpec{}, 0, (*Node).kubeletSpecResources},
 	{&k8s.StaticPodStatus{}, 0, (*Node).staticPodResources},
 	{&k8s.Manifest{}, 0, (*Node).manifestResources},
@@ -150,8 +152,9 @@ func (n *Node) serviceResources() (resources []resource.Resource) {
 	return resources
 }
 
+// identityResources needs the STATE partition, which takes both an install and a config.
 func (n *Node) identityResources() []resource.Resource {
-	if !n.configured() {
+	if !n.configured() || !n.installed {
 		return nil
 	}
 
@@ -165,7 +168,7 @@ func (n *Node) identityResources() []resource.Resource {
 // down stays listed, as it does until its record expires; a wiped one does not.
 func (n *Node) discovered() (peers []*Node) {
 	discovers := func(peer *Node) bool {
-		return peer.configured() && peer.active.provider.Cluster().Discovery().Enabled()
+		return peer.configured() && peer.installed && peer.active.provider.Cluster().Discovery().Enabled()
 	}
 
 	if !discovers(n) {
@@ -194,7 +197,7 @@ func (n *Node) memberResources() (resources []resource.Resource) {
 		r := cluster.NewMember(cluster.NamespaceName, peer.hostname())
 		*r.TypedSpec() = cluster.MemberSpec{
 			NodeID:          peer.identity,
-			Addresses:       []netip.Addr{peer.address},
+			Addresses:       peer.addresses(),
 			Hostname:        peer.hostname(),
 			MachineType:     peer.active.provider.Machine().Type(),
 			OperatingSystem: "Talos (" + peer.release.tag() + ")",

@@ -14,7 +14,7 @@ var errNotAuthorized = status.Error(codes.PermissionDenied, "not authorized")
 
 // callerRoles reads the roles from the client's certificate.
 func (s *session) callerRoles(ctx context.Context) role.Set {
-	if s.maintenance {
+	if s.maintenance || read(s.node.network, func() bool { return s.boot.readerOnly }) {
 		return role.MakeSet(role.Reader)
 	}
 

@@ -74,7 +74,7 @@ func fansOut(fullMethod string) bool {
 func (n *Node) answersTo(target string) bool {
 	target = strings.Trim(target, "[]")
 
-	if address, err := netip.ParseAddr(target); err == nil && address == n.address {
+	if address, err := netip.ParseAddr(target); err == nil && n.network.byAddress[address] == n {
 		return true
 	}
 
@@ -117,7 +117,7 @@ func (n *Node) reach(target string) (*session, error) {
 	switch {
 	case !n.configured():
 		return nil, errConnectionLost
-	case peer == nil:
+	case peer == nil || peer.lost:
 		return nil, transportError("%s: connect: no route to host", dial)
 	case peer.boot == nil || peer.boot.session == nil:
 		return nil, transportError("%s: connect: connection refused", dial)

@@ -34,7 +34,8 @@ type session struct {
 	maintenance bool
 	ctx         context.Context
 	cancel      context.CancelFunc
-	listener    *trackingListener
+	listeners   []net.Listener
+	connections connections
 	server      *grpc.Server
 
 	mu     sync.Mutex
@@ -84,7 +85,7 @@ func (n *Node) reconcileSession(signers map[authority]*machineConfig) {
 		b.session = nil
 	}
 
-	if b.session == nil && !b.reopening && (maintenance || b.signer != nil) {
+	if b.session == nil && !b.reopening && !n.lost && (maintenance || b.signer != nil) {
 		n.openSession(maintenance)
 	}
 
@@ -107,7 +108,7 @@ func (n *Node) openSession(maintenance bool) {
 	if listener == nil {
 		var err error
 
-		if listener, err = listenLoopback(n.endpoint); err != nil {
+		if listener, err = listenLoopback(n.Endpoint()); err != nil {
 			n.network.options.logf("talostest: node %s will try to listen again: %v", n.address, err)
 
 			b.reopening = true
@@ -117,7 +118,7 @@ func (n *Node) openSession(maintenance bool) {
 		}
 	}
 
-	s := &session{node: n, boot: b, maintenance: maintenance, listener: &trackingListener{Listener: listener}}
+	s := &session{node: n, boot: b, maintenance: maintenance, listeners: append(n.listenOnExtraAddresses(), listener)}
 	s.ctx, s.cancel = context.WithCancel(b.ctx)
 
 	maxMessageSize := constants.GRPCMaxMessageSize
@@ -141,17 +142,49 @@ func (n *Node) openSession(maintenance bool) {
 
 	b.session = s
 
-	go func() { _ = s.server.Serve(s.listener) }() // ends with the listener
+	for _, listener := range s.listeners {
+		go func() { _ = s.server.Serve(trackingListener{listener, &s.connections}) }() // ends with the listener
+	}
+}
+
+func (n *Node) listenOnExtraAddresses() (listeners []net.Listener) {
+	if !n.listensOnAll {
+		return nil
+	}
+
+	for _, address := range n.extraAddresses {
+		if listener, err := listenLoopback(apiEndpoint(address)); err != nil {
+			n.network.options.logf("talostest: node %s: %v", n.address, err)
+		} else {
+			listeners = append(listeners, listener)
+		}
+	}
+
+	return listeners
+}
+
+func (b *boot) closeListeners() {
+	if b.session != nil {
+		b.session.close(gracefully)
+	}
+
+	if b.spareListener != nil {
+		_ = b.spareListener.Close()
+	}
+
+	b.session, b.spareListener = nil, nil
 }
 
 // close frees the port at once. A graceful end lets replies that are on their way arrive.
 func (s *session) close(how ending) {
 	nw := s.node.network
 
-	_ = s.listener.Close()
+	for _, listener := range s.listeners {
+		_ = listener.Close()
+	}
 
 	if how == abruptly {
-		s.listener.dropAll()
+		s.connections.dropAll()
 	}
 
 	s.cancel()
@@ -167,7 +200,7 @@ func (s *session) close(how ending) {
 		}()
 
 		<-ctx.Done()
-		s.listener.dropAll()
+		s.connections.dropAll()
 	})
 }
 
@@ -232,47 +265,50 @@ func (s *session) handshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 	return config, nil
 }
 
-// trackingListener can break the connections that it accepted.
+// connections are those that a session has accepted, so that it can break them.
+type connections struct {
+	open sync.Map // net.Conn to nothing
+}
+
 type trackingListener struct {
 	net.Listener
-
-	open sync.Map // remote address to net.Conn
+	*connections
 }
 
 type trackedConn struct {
 	net.Conn
 
-	listener *trackingListener
+	*connections
 }
 
-func (l *trackingListener) Accept() (net.Conn, error) {
+func (l trackingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
 
-	l.open.Store(conn.RemoteAddr().String(), conn)
+	l.open.Store(conn, nil)
 
-	return trackedConn{Conn: conn, listener: l}, nil
+	return trackedConn{Conn: conn, connections: l.connections}, nil
 }
 
 func (c trackedConn) Close() error {
-	c.listener.open.CompareAndDelete(c.RemoteAddr().String(), c.Conn)
+	c.open.Delete(c.Conn)
 
 	return c.Conn.Close()
 }
 
-func (l *trackingListener) drop(remote net.Addr) {
-	value, _ := l.open.Load(remote.String())
-
-	if conn, ok := value.(net.Conn); ok {
-		_ = conn.Close()
+func (c *connections) drop(remote net.Addr) {
+	for key := range c.open.Range {
+		if conn, ok := key.(net.Conn); ok && conn.RemoteAddr().String() == remote.String() {
+			_ = conn.Close()
+		}
 	}
 }
 
-func (l *trackingListener) dropAll() {
-	for _, value := range l.open.Range {
-		if conn, ok := value.(net.Conn); ok {
+func (c *connections) dropAll() {
+	for key := range c.open.Range {
+		if conn, ok := key.(net.Conn); ok {
 			_ = conn.Close()
 		}
 	}

@@ -3,6 +3,7 @@ package talostest
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
@@ -37,7 +38,8 @@ func (n *Node) machineStatus() runtime.MachineStatusSpec {
 		unmet(n.faults[ClockNotSynced], "time", "time is not synced")
 		unmet(!b.servicesUp, "services", "service(s) not running: cri, kubelet")
 		unmet(b.servicesUp && n.controlPlane() && !n.etcdHealthy(), "services", "service(s) not healthy: etcd")
-		unmet(b.pods.exist() && !n.apiServerReady(), "staticPods", "kube-system/kube-apiserver not ready")
+		unmet(b.servicesUp && !b.kubelet.running(), "services", "service(s) not running: kubelet")
+		unmet(b.pods.exist() && !n.apiServerLooksReady(), "staticPods", "kube-system/kube-apiserver not ready")
 		unmet(n.release.since(5) && !b.kubelet.ready, "nodeReady", "node is not ready")
 	}
 
@@ -81,6 +83,8 @@ const (
 	serviceFailed    = "Failed"
 )
 
+const healthCheckFailed = "Health check failed: "
+
 type service struct {
 	id, state, message string
 	healthy            bool
@@ -108,8 +112,8 @@ func (n *Node) services() []service {
 		switch {
 		case !n.boot.servicesUp:
 			services = append(services, service{id: id, state: serviceWaiting, message: "Waiting for volumes"})
-		case id == "kubelet" && n.boot.kubelet.image != n.active.kubeletImage:
-			services = append(services, service{id: id, state: servicePreparing, message: "Running pre state"})
+		case id == "kubelet":
+			services = append(services, n.boot.kubelet.service())
 		default:
 			services = append(services, healthyService(id))
 		}
@@ -132,8 +136,10 @@ func (n *Node) etcdServiceState() service {
 		return healthyService("etcd")
 	case n.member == nil || !etcd.running && n.wantsEtcd():
 		return state(servicePreparing, "Running pre state")
+	case n.member.up() && n.member.learner:
+		return state(serviceRunning, healthCheckFailed+errLearner.Error())
 	default:
-		return state(serviceRunning, "Health check failed: context deadline exceeded")
+		return state(serviceRunning, healthCheckFailed+"context deadline exceeded")
 	}
 }
 
@@ -149,7 +155,7 @@ func (machineService) ServiceList(ctx context.Context, _ *emptypb.Empty) (*machi
 
 			health := &machine.ServiceHealth{Unknown: s.state != serviceRunning, Healthy: s.healthy, LastChange: since}
 			if s.state == serviceRunning && !s.healthy {
-				health.LastMessage = "context deadline exceeded"
+				health.LastMessage = strings.TrimPrefix(s.message, healthCheckFailed)
 			}
 
 			list.Services = append(list.Services, &machine.ServiceInfo{

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
@@ -20,7 +22,10 @@ func (n *Node) Upgrade(image string) error {
 		return err
 	}
 
-	n.network.update(func() { n.release, n.nextRelease, n.fallbackRelease = target, target, new(n.release) })
+	n.network.update(func() {
+		n.nextRelease, n.fallbackRelease = n.asInstalled(target), new(n.release)
+		n.release = n.nextRelease
+	})
 
 	return nil
 }
@@ -33,9 +38,9 @@ func (n *Node) runInstaller(target release) error {
 
 	switch {
 	case n.faults[InstallerFails]:
-		return errors.New("failed to install bootloader: no space left on device")
+		return errDiskFull
 	case !n.faults[RollsBack]:
-		n.nextRelease, n.fallbackRelease = target, new(n.release)
+		n.nextRelease, n.fallbackRelease = n.asInstalled(target), new(n.release)
 	}
 
 	return nil
@@ -45,9 +50,18 @@ func (machineService) Upgrade(ctx context.Context, request *machine.UpgradeReque
 	c, actor := callOf(ctx), newUUID()
 	n := c.node
 
+	if err := c.requireMachine(); err != nil {
+		return nil, err
+	}
+
 	target, err := n.pull(request.GetImage())
 	if err != nil {
 		return nil, fmt.Errorf("error validating installer image %q: %w", request.GetImage(), err)
+	}
+
+	// The upgrade lock is in etcd, whose client waits for a member for as long as the caller does.
+	if err = n.network.await(ctx, func() bool { return !n.installed || !n.checksEtcd(request) || n.reachesQuorum() }); err != nil {
+		return nil, err
 	}
 
 	reply := &machine.UpgradeResponse{Messages: []*machine.Upgrade{{Ack: "Upgrade request received", ActorId: actor}}}
@@ -61,7 +75,11 @@ func (machineService) Upgrade(ctx context.Context, request *machine.UpgradeReque
 			return err
 		}
 
-		n.run(sequence{name: "upgrade", actor: actor, stage: runtime.MachineStageUpgrading, prepare: func(context.Context) error {
+		n.run(sequence{name: "upgrade", actor: actor, stage: runtime.MachineStageUpgrading, prepare: func(ctx context.Context) error {
+			if err := sleep(ctx, n.installTime); err != nil {
+				return err
+			}
+
 			return c.update(func() error { return n.runInstaller(target) })
 		}})
 
@@ -69,15 +87,28 @@ func (machineService) Upgrade(ctx context.Context, request *machine.UpgradeReque
 	})
 }
 
+func (n *Node) checksEtcd(request *machine.UpgradeRequest) bool {
+	waived := request.GetForce() || request.GetPreserve() && n.release.backported(9, 4)
+
+	return n.controlPlane() && !waived
+}
+
+func (n *Node) reachesQuorum() bool {
+	cluster := n.knownCluster()
+
+	return cluster != nil && cluster.hasQuorum()
+}
+
 func (n *Node) checkEtcdForUpgrade(request *machine.UpgradeRequest) error {
-	if !n.controlPlane() || request.GetForce() || request.GetPreserve() && n.release.backported(9, 4) {
+	if !n.checksEtcd(request) {
 		return nil
 	}
 
-	cluster := n.knownCluster()
-	if cluster == nil || !cluster.hasQuorum() {
-		return errors.New("failed to acquire upgrade mutex: context deadline exceeded")
+	if !n.reachesQuorum() {
+		return fmt.Errorf("failed to acquire upgrade mutex: %w", errNoLeader)
 	}
+
+	cluster := n.knownCluster()
 
 	const refusal = "error validating etcd for upgrade: "
 
@@ -89,7 +120,7 @@ func (n *Node) checkEtcdForUpgrade(request *machine.UpgradeRequest) error {
 	}
 
 	for _, member := range cluster.members {
-		if !member.up() {
+		if !member.votes() {
 			return fmt.Errorf(refusal+"etcd member %016x is not healthy; all members must be healthy to perform an upgrade", member.id)
 		}
 	}
@@ -102,6 +133,10 @@ func (machineService) Rollback(ctx context.Context, _ *machine.RollbackRequest) 
 	n := c.node
 
 	return &machine.RollbackResponse{Messages: []*machine.Rollback{{}}}, c.update(func() error {
+		if err := c.requireMachine(); err != nil {
+			return err
+		}
+
 		if n.fallbackRelease == nil {
 			return errors.New("cannot rollback: there is no previous boot entry")
 		}
@@ -131,36 +166,57 @@ func (lifecycleService) Upgrade(request *machine.LifecycleServiceUpgradeRequest,
 
 	target := read(n.network, func() release { return c.boot.pulled[image] })
 
-	err := stream.Send(&machine.LifecycleServiceUpgradeResponse{Progress: &machine.LifecycleServiceInstallProgress{
-		Response: &machine.LifecycleServiceInstallProgress_Message{Message: "running Talos installer " + target.tag()},
-	}})
-	if err != nil {
-		return err
+	send := func(progress *machine.LifecycleServiceInstallProgress) error {
+		return stream.Send(&machine.LifecycleServiceUpgradeResponse{Progress: progress})
 	}
 
-	if err = sleep(stream.Context(), n.pause); err != nil {
+	write := func(output string) error {
+		for chunk := range slices.Chunk([]byte(output), installerChunk) {
+			if err := send(&machine.LifecycleServiceInstallProgress{
+				Response: &machine.LifecycleServiceInstallProgress_Message{Message: string(chunk)},
+			}); err != nil {
+				return err
+			}
+		}
+
+		return nil
+	}
+
+	if err := errors.Join(write(acrossChunks("running Talos installer "+target.tag())), sleep(stream.Context(), n.installTime)); err != nil {
 		return err
 	}
 
 	line, exitCode := "installation of "+target.tag()+" complete", int32(0)
 
-	if err = c.update(func() error { return n.runInstaller(target) }); err != nil {
+	if err := c.update(func() error { return n.runInstaller(target) }); err != nil {
 		line, exitCode = "Error: "+err.Error(), 1
 	}
 
-	for _, progress := range []*machine.LifecycleServiceInstallProgress{
-		{Response: &machine.LifecycleServiceInstallProgress_Message{Message: line}},
-		{Response: &machine.LifecycleServiceInstallProgress_ExitCode{ExitCode: exitCode}},
-	} {
-		if err = stream.Send(&machine.LifecycleServiceUpgradeResponse{Progress: progress}); err != nil {
-			return err
-		}
+	if err := write(acrossChunks(line)); err != nil {
+		return err
 	}
 
-	return nil
+	return send(&machine.LifecycleServiceInstallProgress{Response: &machine.LifecycleServiceInstallProgress_ExitCode{ExitCode: exitCode}})
+}
+
+// installerChunk is the most that Talos sends of an installer's output at a time, wherever its lines end.
+const installerChunk = 512
+
+// acrossChunks puts other output before a line, so that a chunk ends just short of the line's end.
+func acrossChunks(line string) string {
+	const overhang = 4
+
+	progress := strings.Repeat("copying boot assets\n", installerChunk)
+	length := installerChunk - (len(line)-overhang)%installerChunk
+
+	return progress[len(progress)-length:] + line + "\n"
 }
 
 func (c *call) beginInstall(image pulledImage) error {
+	if err := c.requireMachine(); err != nil {
+		return err
+	}
+
 	_, pulled := c.boot.pulled[image]
 
 	switch {

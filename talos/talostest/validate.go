@@ -2,23 +2,25 @@ package talostest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/cosi-project/runtime/pkg/state"
-	"github.com/cosi-project/runtime/pkg/state/impl/inmem"
-	"github.com/siderolabs/talos/pkg/machinery/config/types/block/blockhelpers"
-	"github.com/siderolabs/talos/pkg/machinery/resources/block"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-// metalMode is the platform that configs are validated for.
-type metalMode struct{ installed bool }
+// validationMode is the platform that a config is validated for.
+type validationMode struct {
+	release
 
-func (metalMode) String() string          { return "metal" }
-func (metalMode) InContainer() bool       { return false }
-func (m metalMode) RequiresInstall() bool { return !m.installed }
+	installed bool
+}
+
+func (m validationMode) String() string    { return m.mode() }
+func (m validationMode) InContainer() bool { return m.inContainer() }
+func (m validationMode) RequiresInstall() bool {
+	return !m.installed && m.platform == constants.PlatformMetal
+}
 
 // validate parses the request's config into a.next, and checks it as the node's release would.
 func (a *application) validate(ctx context.Context) (warnings []string, err error) {
@@ -42,16 +44,16 @@ func (a *application) validate(ctx context.Context) (warnings []string, err erro
 			"the applied machine configuration doesn't contain v1alpha1 config, did you mean to patch the machine config instead?")
 	}
 
-	if warnings, err = a.next.provider.Validate(metalMode{installed: a.installed}); err != nil {
-		return nil, status.Error(invalid, err.Error())
+	if warnings, err = a.next.provider.Validate(validationMode{a.release, a.installed}); err != nil {
+		return nil, a.refusal(invalid, "configuration", err)
 	}
 
 	if !a.next.complete {
 		return warnings, nil
 	}
 
-	if err = errors.Join(a.checkDiskSelector(ctx), a.checkKubernetesImages()); err != nil {
-		return nil, status.Error(invalid, err.Error())
+	if err = errorList(append([]error{a.checkDiskSelector(ctx)}, a.checkKubernetesImages()...)...); err != nil {
+		return nil, a.refusal(invalid, "runtime configuration", errorList(fmt.Errorf("v1alpha1.Config: %w", err)))
 	}
 
 	if a.release.since(10) && len(a.next.provider.Machine().Install().Extensions()) > 0 {
@@ -61,33 +63,25 @@ func (a *application) validate(ctx context.Context) (warnings []string, err erro
 	return warnings, nil
 }
 
+func (a *application) refusal(code codes.Code, check string, err error) error {
+	if a.oldMaintenance() {
+		return status.Errorf(code, "%s validation failed: %s", check, err)
+	}
+
+	return status.Error(code, err.Error())
+}
+
 func (a *application) checkDiskSelector(ctx context.Context) error {
 	if a.installed || !a.release.since(9) {
 		return nil
 	}
 
-	selector, err := a.next.provider.Machine().Install().DiskMatchExpression()
-	if err != nil || selector == nil {
-		return err
-	}
-
-	inventory := state.WrapCore(inmem.NewState(block.NamespaceName))
-
-	for _, disk := range a.node.diskResources() {
-		if err = inventory.Create(ctx, disk); err != nil {
-			return err
-		}
-	}
-
-	matched, err := blockhelpers.MatchDisks(ctx, inventory, selector)
-	if err == nil && len(matched) == 0 {
-		return fmt.Errorf("no disks matched the expression: %s", selector)
-	}
+	_, err := a.node.selectDisk(ctx, a.next)
 
 	return err
 }
 
-func (a *application) checkKubernetesImages() error {
+func (a *application) checkKubernetesImages() []error {
 	if !a.release.since(11) {
 		return nil
 	}
@@ -100,7 +94,7 @@ func (a *application) checkKubernetesImages() error {
 		}
 	}
 
-	return errors.Join(problems...)
+	return problems
 }
 
 func (a *application) checkKubernetesImage(component, image string) error {
