@@ -27,11 +27,14 @@ Flags:
 const defaultRebootTime = 2 * time.Second
 
 type settings struct {
-	version          string
-	rebootTime       time.Duration
-	kubernetesListen string
-	readyFile        string
-	machines         []machine
+	version              string
+	rebootTime           time.Duration
+	kubernetesListen     string
+	controlListen        string
+	readyFile            string
+	platform, extraDisks string
+	bootsInstaller       bool
+	machines             []machine
 }
 
 // machine is one node as the command line names it.
@@ -48,6 +51,10 @@ func parseArguments(args []string, help io.Writer) (settings, error) {
 	flags.StringVar(&s.version, "talos-version", talostest.DefaultVersion, "the Talos `version` that the nodes run")
 	flags.DurationVar(&s.rebootTime, "reboot-time", defaultRebootTime, "how long a rebooting node is down")
 	flags.StringVar(&s.kubernetesListen, "kubernetes-listen", "127.0.0.1:0", "the loopback `host:port` of the Kubernetes endpoint")
+	flags.StringVar(&s.controlListen, "control-listen", "", "the loopback `host:port` of an HTTP endpoint that powers, wipes and breaks nodes")
+	flags.StringVar(&s.platform, "platform", "metal", "the `name` of the nodes' platform, such as hcloud or container")
+	flags.StringVar(&s.extraDisks, "extra-disks", "", "further `devices` of each node, such as /dev/vda,/dev/nvme0n1")
+	flags.BoolVar(&s.bootsInstaller, "boot-installer", false, "after a first install, run the release of machine.install.image")
 	flags.StringVar(&s.readyFile, "ready-file", "", "a `file` that gets the addresses as JSON once the nodes are up")
 	count := flags.Int("count", 0, "the `number` of further nodes, on addresses that are picked for them")
 	userData := flags.String("config", "", "a user data `file` for nodes without their own; it may appear later")
@@ -91,7 +98,10 @@ func parseArguments(args []string, help io.Writer) (settings, error) {
 // nodeOptions places a machine. Nodes that share a host, and differ by port,
 // each get an address of their own for etcd and discovery, as behind a port forward.
 func (s settings) nodeOptions(m machine) talostest.NodeOptions {
-	opts := talostest.NodeOptions{Version: s.version, RebootTime: s.rebootTime}
+	opts := talostest.NodeOptions{
+		Version: s.version, RebootTime: s.rebootTime, Platform: s.platform, BootsInstaller: s.bootsInstaller,
+		ExtraDisks: strings.FieldsFunc(s.extraDisks, func(r rune) bool { return r == ',' }),
+	}
 
 	host, _, err := net.SplitHostPort(m.name)
 	if err != nil {

@@ -25,6 +25,7 @@ type eventLine struct {
 type readyLine struct {
 	Simulated          bool        `json:"simulated"`
 	KubernetesEndpoint string      `json:"kubernetes_endpoint"`
+	ControlEndpoint    string      `json:"control_endpoint,omitempty"`
 	Nodes              []readyNode `json:"nodes"`
 }
 
@@ -88,6 +89,7 @@ func run(ctx context.Context, s settings, stdout, stderr io.Writer) error {
 	defer cancel()
 
 	ready := readyLine{Simulated: true, KubernetesEndpoint: network.KubernetesEndpoint()}
+	nodes := controller{}
 
 	for _, m := range s.machines {
 		opts := s.nodeOptions(m)
@@ -107,7 +109,19 @@ func run(ctx context.Context, s settings, stdout, stderr io.Writer) error {
 			watchers.Go(func() { awaitUserData(ctx, node, m.userData, logf) })
 		}
 
+		nodes[node.Address()], nodes[cmp.Or(m.name, node.Address())] = node, node
 		ready.Nodes = append(ready.Nodes, readyNode{cmp.Or(m.name, node.Address()), node.Address(), node.Endpoint(), node.Fingerprint()})
+	}
+
+	if s.controlListen != "" {
+		listener, err := listenForControl(s.controlListen)
+		if err != nil {
+			return fmt.Errorf("--control-listen: %w", err)
+		}
+
+		ready.ControlEndpoint = "http://" + listener.Addr().String()
+
+		watchers.Go(func() { nodes.serve(ctx, listener) })
 	}
 
 	line, err := json.Marshal(ready)
