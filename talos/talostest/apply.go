@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
@@ -28,6 +29,11 @@ var modeDetails = map[applyMode]string{
 	modeNoReboot: "Applied configuration without a reboot",
 	modeTry:      "Applied configuration without a reboot",
 	modeStaged:   "Staged configuration to be applied after the next reboot",
+}
+
+// flagValue spells a mode as talosctl's --mode does.
+func flagValue(mode applyMode) string {
+	return strings.ReplaceAll(strings.ToLower(mode.String()), "_", "-")
 }
 
 // application is one ApplyConfiguration call.
@@ -121,7 +127,7 @@ func (a *application) resolveMode() (mode applyMode, reason string, err error) {
 		return 0, "", fmt.Errorf("incorrect mode '%s' specified for the apply config call", mode)
 	case a.oldMaintenance() && (mode == modeNoReboot || mode == modeStaged):
 		return 0, "", status.Errorf(a.codeSince(3, codes.Unimplemented),
-			"apply configuration --mode='%s' is not supported in maintenance mode", mode)
+			"apply configuration --mode='%s' is not supported in maintenance mode", flagValue(mode))
 	case a.oldMaintenance(), a.maintenance && mode == modeReboot:
 		return modeNoReboot, "", nil
 	case mode == modeReboot && a.release.since(14):

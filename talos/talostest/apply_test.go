@@ -276,7 +276,7 @@ func TestTalos114(t *testing.T) {
 	_, err := f.apply(f.admin(n), machine.ApplyConfigurationRequest_REBOOT, f.controlPlane)
 	requireStatus(t, err, codes.Unimplemented, "REBOOT mode is not supported")
 
-	future := f.controlPlane + "---\napiVersion: v1alpha1\nkind: FutureConfig\n"
+	future := f.controlPlane + "---\napiVersion: v1alpha1\nkind: SysctlConfig\n"
 	f.mustApply(n, auto, future)
 	assert.Equal(t, future, n.Config())
 

@@ -242,6 +242,6 @@ func callNames(fullMethod string, request any) []string {
 	case apply.GetDryRun():
 		return []string{method + "/dry-run"}
 	default:
-		return append(names, method+"/"+strings.ReplaceAll(strings.ToLower(apply.GetMode().String()), "_", "-"))
+		return append(names, method+"/"+flagValue(apply.GetMode()))
 	}
 }

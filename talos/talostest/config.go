@@ -3,6 +3,7 @@ package talostest
 import (
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"unique"
 
@@ -47,6 +48,7 @@ type tolerance int
 
 const (
 	nothingUnknown tolerance = iota
+	newKinds                 // those of Talos 1.14
 	unknownKinds
 	anyUnknown
 )
@@ -58,7 +60,7 @@ func parseConfig(text string, tolerated tolerance) (*machineConfig, error) {
 
 	cfg.provider, err = configloader.NewFromBytes([]byte(text))
 	if err != nil && tolerated != nothingUnknown {
-		err = cfg.loadEachDocument(tolerated)
+		err = cfg.loadEachDocument(tolerated, err)
 	}
 
 	if err != nil {
@@ -90,7 +92,8 @@ func parseUserData(text string) (*machineConfig, error) {
 	}
 }
 
-func (c *machineConfig) loadEachDocument(tolerated tolerance) error {
+// loadEachDocument gives refusal, which is machinery's of the whole text, for text that is no YAML.
+func (c *machineConfig) loadEachDocument(tolerated tolerance, refusal error) error {
 	var known []documents.Document
 
 	for decoder := yaml.NewDecoder(strings.NewReader(c.text)); ; {
@@ -99,7 +102,7 @@ func (c *machineConfig) loadEachDocument(tolerated tolerance) error {
 		if err := decoder.Decode(&content); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return err
+			return refusal
 		}
 
 		if len(content) == 0 {
@@ -112,11 +115,13 @@ func (c *machineConfig) loadEachDocument(tolerated tolerance) error {
 		}
 
 		loaded, err := configloader.NewFromBytes(text)
-		_, hasKind := content["kind"]
+		kind, hasKind := content["kind"]
 
 		switch {
 		case err == nil:
 			known = append(known, loaded.Documents()...)
+		case tolerated == newKinds && !slices.Contains(kindsOf114, kind.Value):
+			return err
 		case hasKind && (tolerated == anyUnknown || strings.HasSuffix(err.Error(), "not registered")):
 			c.carried += "---\n" + string(text)
 		case tolerated == anyUnknown:

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"github.com/stretchr/testify/assert"
@@ -18,21 +17,13 @@ import (
 	"terraform-provider-talos/talos/talostest"
 )
 
-func (f *fixture) status(n *talostest.Node) *runtime.MachineStatusSpec {
-	f.t.Helper()
-
-	status, err := safe.StateGetByID[*runtime.MachineStatus](f.ctx, f.admin(n).COSI, runtime.MachineStatusID)
-	require.NoError(f.t, err)
-
-	return status.TypedSpec()
+func (f *fixture) status(n *talostest.Node) runtime.MachineStatusSpec {
+	return f.machineStatus(f.admin(n))
 }
 
 func (f *fixture) reset(n *talostest.Node, graceful bool) {
 	f.t.Helper()
-	require.NoError(f.t, f.admin(n).ResetGeneric(f.ctx, &machine.ResetRequest{
-		Graceful: graceful, Reboot: true,
-		SystemPartitionsToWipe: []*machine.ResetPartitionSpec{{Label: "STATE", Wipe: true}, {Label: "EPHEMERAL", Wipe: true}},
-	}))
+	require.NoError(f.t, f.wipe(n, graceful))
 	f.settle()
 }
 

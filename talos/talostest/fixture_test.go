@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -201,4 +202,40 @@ func requireStatus(t testing.TB, err error, code codes.Code, text string) {
 	t.Helper()
 	require.ErrorContains(t, err, text)
 	require.Equal(t, code, client.StatusCode(err), err)
+}
+
+func (f *fixture) machineStatus(c *client.Client) runtime.MachineStatusSpec {
+	f.t.Helper()
+
+	status, err := safe.StateGetByID[*runtime.MachineStatus](f.ctx, c.COSI, runtime.MachineStatusID)
+	require.NoError(f.t, err)
+
+	return *status.TypedSpec()
+}
+
+// serviceState gives a service's state and last event, or "absent".
+func serviceState(ctx context.Context, c *client.Client, id string) (string, error) {
+	services, err := c.ServiceInfo(ctx, id)
+	if err != nil || len(services) == 0 {
+		return "absent", err
+	}
+
+	return services[0].Service.GetState() + " / " + services[0].Service.GetEvents().GetEvents()[0].GetMsg(), nil
+}
+
+func (f *fixture) service(n *talostest.Node, id string) string {
+	f.t.Helper()
+
+	state, err := serviceState(f.ctx, f.admin(n), id)
+	require.NoError(f.t, err)
+
+	return state
+}
+
+func (f *fixture) eventually(condition func() bool) {
+	f.t.Helper()
+
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(tick) {
+		require.True(f.t, time.Now().Before(deadline), "the condition never held")
+	}
 }

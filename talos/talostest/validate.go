@@ -27,8 +27,12 @@ func (a *application) validate(ctx context.Context) (warnings []string, err erro
 	invalid := a.codeSince(3, codes.InvalidArgument)
 
 	tolerated := nothingUnknown
-	if a.release.since(newestKnownMinor + 1) {
+
+	switch {
+	case a.release.since(15):
 		tolerated = unknownKinds
+	case a.release.since(14):
+		tolerated = newKinds
 	}
 
 	if a.next, err = parseConfig(string(a.request.GetData()), tolerated); err != nil {
