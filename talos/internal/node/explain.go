@@ -52,7 +52,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	}
 
 	status := client.Status(err)
-	text, _, _ := strings.Cut(status.Message(), "\n")
+	text := oneLine(status.Message())
 
 	if lostConnection(err) {
 		return c.explainConnection(ctx, text)

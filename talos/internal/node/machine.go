@@ -179,5 +179,14 @@ func (c *Client) Reset(ctx context.Context, options ResetOptions) error {
 		request.SystemPartitionsToWipe = []*machine.ResetPartitionSpec{{Label: "STATE", Wipe: true}, {Label: "EPHEMERAL", Wipe: true}}
 	}
 
-	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error { return talos.ResetGeneric(ctx, request) })
+	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error {
+		err := talos.ResetGeneric(ctx, request)
+
+		// Call takes an unknown answer for passing trouble, after which the reset may yet have begun.
+		if isRefusal(err) && KindOf(c.explain(ctx, err)) == Busy {
+			return Errorf(c.target, "refused the reset: %s", reasonOf(err))
+		}
+
+		return err
+	})
 }

@@ -96,16 +96,11 @@ func (c *Client) Pull(ctx context.Context, image Image) (string, error) {
 
 // refusedImage makes a failed pull final: the node has retried it already.
 func (c *Client) refusedImage(image Image, err error) error {
-	if err == nil || lostConnection(err) || strings.Contains(err.Error(), "not authorized") {
+	if !isRefusal(err) {
 		return err
 	}
 
-	reason := "the node gave no reason"
-	if status := client.Status(err); status != nil {
-		reason, _, _ = strings.Cut(status.Message(), "\n")
-	}
-
-	return Errorf(c.target, "cannot pull %s (%s)", image, reason).WithMend("check image, and the node's access to its registry")
+	return Errorf(c.target, "cannot pull %s (%s)", image, reasonOf(err)).WithMend("check image, and the node's access to its registry")
 }
 
 // Install runs a pulled installer, whose system the node starts at its next boot.
@@ -135,8 +130,9 @@ func (c *Client) Install(ctx context.Context, name string) (Version, error) {
 				return exit.ExitCode, nil
 			}
 
+			// A message is a chunk of the output, which may end in the middle of a line.
 			if output.Len() < maxInstallerLog {
-				output.WriteString(reply.GetProgress().GetMessage() + "\n")
+				output.WriteString(reply.GetProgress().GetMessage())
 			}
 		}
 	})
@@ -181,14 +177,12 @@ func (c *Client) Upgrade(ctx context.Context, running Version, image Image) erro
 		}
 
 		switch {
-		case err == nil, lostConnection(err), strings.Contains(err.Error(), "not authorized"):
+		case !isRefusal(err):
 			return err
 		case strings.Contains(err.Error(), "error validating installer image"):
 			return c.refusedImage(image, err)
 		default:
-			reason, _, _ := strings.Cut(client.Status(err).Message(), "\n")
-
-			return Errorf(c.target, "refused the upgrade: %s", reason)
+			return Errorf(c.target, "refused the upgrade: %s", reasonOf(err))
 		}
 	})
 }
