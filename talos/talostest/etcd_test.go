@@ -17,8 +17,8 @@ import (
 	"terraform-provider-talos/talos/talostest"
 )
 
-func (f *fixture) status(n *talostest.Node) runtime.MachineStatusSpec {
-	return f.machineStatus(f.admin(n))
+func (f *fixture) status(n *talostest.Node) *runtime.MachineStatusSpec {
+	return new(f.machineStatus(f.admin(n)))
 }
 
 func (f *fixture) reset(n *talostest.Node, graceful bool) {
