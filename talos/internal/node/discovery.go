@@ -11,6 +11,7 @@ var (
 	nodeAddresses    = resourceType{"network", "NodeAddresses.net.talos.dev"}
 	hostnameStatuses = resourceType{"network", "HostnameStatuses.net.talos.dev"}
 	clusterMembers   = resourceType{"cluster", "Members.cluster.talos.dev"}
+	kubeletAddresses = resourceType{"k8s", "NodeIPs.kubernetes.talos.dev"}
 	clusterEndpoints = resourceType{"controlplane", "Endpoints.kubernetes.talos.dev"}
 )
 
@@ -27,15 +28,15 @@ func (c *Client) Addresses(ctx context.Context) ([]string, error) {
 	return c.addresses(ctx, "current")
 }
 
-// DefaultAddress gives the IP address by which its cluster knows the node, unless its config picks another.
-func (c *Client) DefaultAddress(ctx context.Context) (string, error) {
-	addresses, err := c.addresses(ctx, "default")
-	if len(addresses) > 0 {
-		return addresses[0], nil
+// KubeletAddress gives the IP address that the node registers in Kubernetes.
+func (c *Client) KubeletAddress(ctx context.Context) (string, error) {
+	spec, err := getSpec[addressList](ctx, c, kubeletAddresses, "kubelet")
+	if len(spec.Addresses) > 0 {
+		return spec.Addresses[0], nil
 	}
 
 	if err == nil || Is(err, NotFound) {
-		err = Pending(c.target, "without an address")
+		err = Pending(c.target, "without an address for its kubelet")
 	}
 
 	return "", err

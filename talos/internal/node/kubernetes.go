@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	clusterapi "github.com/siderolabs/talos/pkg/machinery/api/cluster"
 	"github.com/siderolabs/talos/pkg/machinery/client"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 var (
@@ -97,8 +100,9 @@ func (c *Client) Manifests(ctx context.Context) ([]json.RawMessage, error) {
 }
 
 // CheckHealth has a control plane run the checks of talosctl health once, on the nodes with these IP addresses, or
-// with none on those it knows. It passes each line of progress to seen, and gives nil once all have passed.
-func (c *Client) CheckHealth(ctx context.Context, controlPlanes, workers []string, seen func(line string)) error {
+// with none on those it knows. It passes each line of progress to seen, whose error ends the run, and gives nil once
+// all have passed.
+func (c *Client) CheckHealth(ctx context.Context, controlPlanes, workers []string, seen func(line string) error) error {
 	// The node needs a limit of its own. One that it reaches is passing trouble, like any other.
 	const limit = 10 * time.Minute
 
@@ -118,7 +122,19 @@ func (c *Client) CheckHealth(ctx context.Context, controlPlanes, workers []strin
 				return err
 			}
 
-			seen(strings.Join(strings.Fields(progress.GetMessage()), " "))
+			// The checks run with the caller's roles, and the node retries a refusal like any other failure.
+			line := strings.Join(strings.Fields(progress.GetMessage()), " ")
+			if strings.Contains(line, "not authorized") && !c.claimsAdmin() {
+				return status.Error(codes.PermissionDenied, "not authorized")
+			}
+
+			if err = seen(line); err != nil {
+				return err
+			}
 		}
 	})
+}
+
+func (c *Client) claimsAdmin() bool {
+	return c.credentials.pair != nil && slices.Contains(c.credentials.pair.Leaf.Subject.Organization, "os:admin")
 }
