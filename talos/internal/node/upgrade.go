@@ -35,19 +35,24 @@ func (c *Client) Release(ctx context.Context) (Release, error) {
 		return Release{}, c.settleUntrusted(ctx, err)
 	}
 
+	schematic, err := c.Schematic(ctx)
+
+	return Release{Version: version, Schematic: schematic}, err
+}
+
+// Schematic reads the Image Factory's ID of what the node runs, or "". It works in maintenance mode.
+func (c *Client) Schematic(ctx context.Context) (string, error) {
 	extensions, err := listSpecs[struct {
 		Metadata struct{ Name, Version string }
 	}](ctx, c, extensionStatuses)
 
-	release := Release{Version: version}
-
 	for _, extension := range extensions {
 		if extension.spec.Metadata.Name == "schematic" {
-			release.Schematic = extension.spec.Metadata.Version
+			return extension.spec.Metadata.Version, nil
 		}
 	}
 
-	return release, err
+	return "", err
 }
 
 // KubernetesName gives the name of the node's Node object, and "" if it registers none.
