@@ -3,6 +3,7 @@ package talos
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,31 +59,38 @@ func planUpgrade(ctx context.Context, c *call) error {
 		c.next.setStr("version", string(request.Image.Version))
 	}
 
-	// Credentials that the apply has yet to write, like a node that it has yet to start, put the check off until then.
 	request.Member = c.plannedMember()
 
-	var change *rollout.Impact
-
-	if running, err := ask(ctx, request.Member, refreshLimit, (*node.Client).Release); err != nil {
-		change = new(request.Impact())
-
-		c.warnUnpreviewed("it could not be asked")
-	} else {
-		warnings, err := request.Preview(running)
-		if err != nil {
-			return blame("image", err)
-		}
-
-		if c.warnAll(warnings); !request.Reached(running) || request.Failure != nil {
-			change = new(request.Impact())
-		}
-	}
-
-	if request.Target.Node.Host == "" {
-		return nil
+	change, err := previewUpgrade(ctx, c, request)
+	if err != nil || request.Target.Node.Host == "" {
+		return blame("image", err)
 	}
 
 	return c.coordinator.PlanDisruption(ctx, request.Member, change, request.Failure)
+}
+
+// previewUpgrade gives nil for a node that needs nothing.
+func previewUpgrade(ctx context.Context, c *call, request rollout.UpgradeRequest) (*rollout.Impact, error) {
+	running, err := ask(ctx, request.Member, refreshLimit, (*node.Client).Release)
+	if err != nil {
+		c.warnUnpreviewed("it could not be asked")
+
+		return new(request.Impact()), nil //nolint:nilerr // The apply may start it, or write its credentials.
+	}
+
+	if request.Reached(running) && request.Failure == nil {
+		return nil, nil //nolint:nilnil // See above.
+	}
+
+	mismatches, _ := ask(ctx, request.Member, refreshLimit, func(client *node.Client, ctx context.Context) ([]string, error) {
+		request.Platform, _ = client.Platform(ctx) // It only sharpens the advice.
+
+		return rollout.CheckInstaller(ctx, client, request.Image), nil
+	})
+	warnings, err := request.Preview(running)
+	c.warnAll(slices.Concat(mismatches, warnings))
+
+	return new(request.Impact()), err
 }
 
 func (c *call) warnUnpreviewed(reason string) {

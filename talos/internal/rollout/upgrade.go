@@ -21,6 +21,8 @@ type UpgradeRequest struct {
 	Image node.Image
 	// Previous is what the node was last given, if that is known. It tells apart images whose names do not.
 	Previous *Installation
+	// Platform is the node's, if that is known. Preview names an installer for it.
+	Platform node.Platform
 	Drain    bool
 	Timeout  time.Duration
 	// Failure is that of an earlier run.
@@ -68,8 +70,8 @@ func (r UpgradeRequest) Preview(running node.Release) (warnings []string, err er
 	warnings = []string{fmt.Sprintf("node %s will reboot, to go from %s to %s", r.Target, running, r.Image)}
 
 	if r.Image.Schematic == "" && !r.Image.Allows(node.Release{Version: r.Image.Version, Schematic: running.Schematic}) {
-		warnings = append(warnings, fmt.Sprintf("node %s will lose its system extensions; to keep them, use factory.talos.dev/installer/%s",
-			r.Target, running.Schematic))
+		warnings = append(warnings, fmt.Sprintf("node %s will lose its system extensions; to keep them, use %s",
+			r.Target, r.Image.For(r.Platform, running.Schematic)))
 	}
 
 	return warnings, nil
