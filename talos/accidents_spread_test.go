@@ -14,7 +14,7 @@ import (
 
 // These tests make a bad change, and retry it.
 
-const heldBack = "this change is held back, because node"
+const heldBack = "has not come back from this change"
 
 func harmful(config string) bool { return strings.Contains(config, "harmful") }
 

@@ -56,6 +56,8 @@ func planApplyConfig(ctx context.Context, c *call) error {
 	spec.role = config.Role()
 	keep := spec.keep(c.plannedCredentials(), patched.Config, c.next.str("config_digest"), state)
 
+	keep.From = c.movedFrom(spec)
+
 	if keep.Owed = owesConfig(c, spec, config); keep.Owed {
 		c.warnProblems(patched.Warnings)
 	}
@@ -88,6 +90,15 @@ func (c *call) storedRemoval() rollout.Removal {
 	}
 
 	return spec.removal(credentials, c.storedNodeState())
+}
+
+// movedFrom is the machine in state, if the new config may be what gives it the new address.
+func (c *call) movedFrom(spec nodeSpec) *rollout.Member {
+	if earlier, _ := decodeNode(c.prior, "node"); !c.movedToAnotherNode() || !spec.mayBe(earlier) {
+		return nil
+	}
+
+	return new(c.storedRemoval().Member)
 }
 
 // leftBehind is the machine at the old address. Turning reset_on_destroy off along with the address spares it.

@@ -110,6 +110,19 @@ func (c *call) plannedMember() rollout.Member {
 	return member
 }
 
+// talosconfigEndpoints are the control planes, or the ways to them, that the call's credentials came with.
+func (c *call) talosconfigEndpoints() (addresses []node.Address) {
+	certificate, _, _ := c.certificateOf(c.arguments()) // Bad credentials are reported where they are used.
+
+	for _, endpoint := range certificate.Endpoints {
+		if address, err := node.ParseAddress(endpoint); err == nil && endpoint != placeholderEndpoint {
+			addresses = append(addresses, address)
+		}
+	}
+
+	return addresses
+}
+
 // failure is that of a resource's one node.
 func (c *call) failure() *rollout.Failure { return c.notes.Failures[""] }
 

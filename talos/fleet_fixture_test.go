@@ -33,6 +33,8 @@ type machine struct {
 	reset     bool
 	userData  bool   // it is not marked insecure
 	patch     string // an HCL object
+
+	maintenanceAddress string
 }
 
 // fleetHCL is all that the HCL of a fleet says.
@@ -42,9 +44,10 @@ type fleetHCL struct {
 	counted          bool // resources use count, not for_each
 	kubernetes       string
 	patches          []string // HCL objects, for all nodes
-	timeout          string
-	provider, config string // more lines of the provider and of talos_gen_config
-	resources, more  string // more lines of each talos_apply_config, and of the file
+	timeout, mode    string
+	founder          func(machine) string // gives the node of talos_bootstrap
+	provider, config string               // more lines of the provider and of talos_gen_config
+	resources, more  string               // more lines of each talos_apply_config, and of the file
 }
 
 // fleet is a running cluster whose HCL an operator edits. Its nodes have reset_on_destroy.
@@ -65,7 +68,7 @@ func newFleet(t *testing.T, s *acctest.Stack, form layout, controlPlanes, worker
 
 	f := &fleet{
 		Stack: s, Network: talostest.NewNetwork(t), t: t, secrets: freshSecrets(t),
-		fleetHCL: fleetHCL{counted: form == asCount, kubernetes: "1.34.3", timeout: "2m"},
+		fleetHCL: fleetHCL{counted: form == asCount, kubernetes: "1.34.3", timeout: "2m", mode: "auto", founder: machine.Address},
 	}
 	f.endpoint = f.KubernetesEndpoint()
 
@@ -145,8 +148,9 @@ func (f *fleet) write() {
 			address = "terraform_data." + name + ".output.address"
 		}
 
-		settings := fmt.Sprintf("address = %s\ninsecure = %t\nreset_on_destroy = %t\nconfig_patch = [yamlencode(%s)]\n",
-			address, !m.userData, m.reset, cmp.Or(m.patch, "{}"))
+		settings := fmt.Sprintf("address = %s\ninsecure = %t\nreset_on_destroy = %t\nconfig_patch = [yamlencode(%s)]\nmode = %q\n",
+			address, !m.userData, m.reset, cmp.Or(m.patch, "{}"), f.mode)
+		settings += fmt.Sprintf("maintenance_address = %q\n", m.maintenanceAddress)
 
 		switch {
 		case m.inBlock:
@@ -173,6 +177,9 @@ func (f *fleet) write() {
 			insecure = %[4]s.insecure
 			reset_on_destroy = %[4]s.reset_on_destroy
 			config_patch = %[4]s.config_patch
+			mode = %[4]s.mode
+			maintenance_address = %[4]s.maintenance_address
+			
 			config = talos_gen_config.this.%[5]s
 			talos_config = talos_gen_config.this.talos_config
 			depends_on = [%[6]s]
@@ -184,7 +191,7 @@ func (f *fleet) write() {
 
 	var founder string
 	if controlPlanes := f.withRole(controlPlaneRole); len(controlPlanes) > 0 {
-		founder = bootstrapHCL(controlPlanes[0].Address(), "talos_config = talos_gen_config.this.talos_config",
+		founder = bootstrapHCL(f.founder(controlPlanes[0]), "talos_config = talos_gen_config.this.talos_config",
 			"depends_on = [talos_apply_config.controlplane]", fmt.Sprintf("timeouts {\ncreate = %[1]q\nupdate = %[1]q\n}", f.timeout))
 	}
 

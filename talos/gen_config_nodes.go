@@ -29,6 +29,8 @@ func (c *cluster) configureNodes(ctx context.Context) (absent []string, err erro
 	report, err := c.rollOut(ctx, owed)
 	c.warnAll(report.Warnings)
 
+	moves := c.possibleMoves(c.next.strMap("node_configs"))
+
 	for i, n := range owed {
 		state := earlier[n.address]
 
@@ -37,7 +39,10 @@ func (c *cluster) configureNodes(ctx context.Context) (absent []string, err erro
 			outcome, machine = report.Outcomes[i], report.Machines[i]
 		}
 
-		if state.applied == "" && (outcome == rollout.Untouched || outcome == rollout.Assumed && !n.insecure) {
+		// Until a move is done, the next apply needs the old address to send it again.
+		_, moving := moves[n.address]
+
+		if state.applied == "" && (outcome == rollout.Untouched || outcome == rollout.Assumed && !n.insecure || moving && outcome == rollout.Uncertain) {
 			absent = append(absent, n.address)
 		}
 
@@ -76,10 +81,20 @@ func (c *cluster) rollOut(ctx context.Context, owed []nodeSpec) (rollout.Report,
 
 	request := rollout.Request{Timeout: c.timeout(c.operation()), Whole: true}
 	states, configs := c.statesOf(c.prior), c.next.strMap("node_configs")
+	moves := c.possibleMoves(configs)
+
+	var signers []rollout.Member
+
+	for _, n := range nodes {
+		if n.role == machineconfig.ControlPlane {
+			signers = append(signers, n.member(credentials, nodeState{}))
+		}
+	}
 
 	for _, n := range owed {
 		change := n.change(credentials, configs[n.address], states[n.address])
 		change.MayBeAbsent = states[n.address].applied == "" && !n.insecure
+		change.From, change.Signers = c.memberAt(moves[n.address], credentials), signers
 		request.Changes = append(request.Changes, change)
 	}
 

@@ -34,8 +34,8 @@ func (c *cluster) removalsOf(nodes []nodeSpec, credentials node.Credentials) []r
 	return removals
 }
 
-// removeNodes resets the removed nodes that ask for it, unless the rollout before it failed. A node whose reset is
-// still owed stays in state, so that the next plan removes it again, and the absent ones that were to replace it do not.
+// removeNodes resets the removed nodes that ask for it, unless the rollout before it failed. A node whose reset or
+// move is still owed stays in state, so that the next plan removes it again, and the absent ones that were to replace it do not.
 func (c *cluster) removeNodes(ctx context.Context, absent []string, rolloutErr error) error {
 	removed := c.removedNodes()
 	done, err := map[string]bool{}, rolloutErr
@@ -44,13 +44,22 @@ func (c *cluster) removeNodes(ctx context.Context, absent []string, rolloutErr e
 		done, err = c.resetNodes(ctx, removed, c.nodesOf(c.next))
 	}
 
+	unmoved := map[string]bool{}
+
+	for address, from := range c.possibleMoves(c.next.strMap("node_configs")) {
+		unmoved[from] = rolloutErr != nil && slices.Contains(absent, address)
+	}
+
+	owed := map[string]bool{}
+
 	for _, n := range removed {
-		if !n.reset || done[n.address] {
+		if n.reset && !done[n.address] || unmoved[n.address] {
+			owed[n.address] = true
+		} else {
 			c.notes.setFailure(n.address, nil)
 		}
 	}
 
-	owed := byAddress(slices.DeleteFunc(removed, func(n nodeSpec) bool { return !n.reset || done[n.address] }))
 	if len(owed) == 0 {
 		return err
 	}
@@ -58,7 +67,7 @@ func (c *cluster) removeNodes(ctx context.Context, absent []string, rolloutErr e
 	blocks := slices.DeleteFunc(c.next.blocks("node"), func(block object) bool { return slices.Contains(absent, block.str("address")) })
 
 	for _, block := range c.prior.blocks("node") {
-		if _, ok := owed[block.str("address")]; ok {
+		if owed[block.str("address")] {
 			blocks = append(blocks, block)
 		}
 	}
@@ -70,7 +79,7 @@ func (c *cluster) removeNodes(ctx context.Context, absent []string, rolloutErr e
 		maps.DeleteFunc(values, func(key, _ string) bool { return slices.Contains(absent, addressIn(key)) })
 
 		for key, value := range c.prior.strMap(name) {
-			if _, ok := owed[addressIn(key)]; ok {
+			if owed[addressIn(key)] {
 				values[key] = value
 			}
 		}

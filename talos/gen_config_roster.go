@@ -31,7 +31,7 @@ func (c *cluster) planNodes(ctx context.Context, secretsToCome bool) error {
 
 	source := c
 	if secretsToCome {
-		c.rendered, source = nil, newCluster(&call{next: c.prior})
+		source = newCluster(&call{next: c.prior})
 	}
 
 	var credentials node.Credentials
@@ -44,7 +44,7 @@ func (c *cluster) planNodes(ctx context.Context, secretsToCome bool) error {
 		}
 	}
 
-	keeps, err := c.keeps(credentials)
+	keeps, err := c.keeps(credentials, secretsToCome)
 	if err != nil {
 		return err
 	}
@@ -59,16 +59,21 @@ func (c *cluster) rosterName() string {
 	return fmt.Sprintf("a node block of the talos_gen_config of cluster %q", c.arguments().str("cluster_name"))
 }
 
-func (c *cluster) keeps(credentials node.Credentials) ([]rollout.Keep, error) {
+func (c *cluster) keeps(credentials node.Credentials, secretsToCome bool) ([]rollout.Keep, error) {
 	if !present(c.next["node"]) && c.next.isSet("node") {
 		return []rollout.Keep{{Change: rollout.Change{Member: rollout.Member{Credentials: credentials}}, Owed: true, New: true}}, nil
 	}
 
 	nodes, states := c.nodesOf(c.next), c.statesOf(c.prior)
+	moves := c.possibleMoves(c.rendered)
 	keeps := make([]rollout.Keep, len(nodes))
 
 	for i, n := range nodes {
 		config, digest := c.rendered[n.address], ""
+		if secretsToCome {
+			config = ""
+		}
+
 		if config != "" {
 			var err error
 
@@ -78,6 +83,7 @@ func (c *cluster) keeps(credentials node.Credentials) ([]rollout.Keep, error) {
 		}
 
 		keeps[i] = n.keep(credentials, config, digest, states[n.address])
+		keeps[i].Draft, keeps[i].From = c.rendered[n.address], c.memberAt(moves[n.address], credentials)
 		keeps[i].Owed = keeps[i].Owed && (n.insecure || !c.creating())
 
 		// Where the blocks are no more than before, an unknown address stands for one that is missing.

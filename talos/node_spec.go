@@ -17,6 +17,8 @@ func nodeAttributes() attributes {
 			"`staged` (at the next reboot) or `try` (undone unless the node still answers)."),
 		"insecure": optionalBool("The node waits in maintenance mode: send it its first config over unverified TLS. " +
 			"Later changes always use verified TLS."),
+		"maintenance_address": optionalString("Where the machine waits without a config, if its config gives it another address, " +
+			"as from DHCP to a static one. The first config goes there, and a reset expects it back there."),
 		"cert_fingerprint": optionalList("Fingerprints from the node's console, of which its maintenance certificate must match one."),
 		"reset_on_destroy": optionalBool("When the node is removed, take it out of etcd and wipe it. Apply this before the removal."),
 		"wipe": optionalString("What that reset wipes: `state` (the default: the STATE and EPHEMERAL partitions, " +
@@ -29,6 +31,7 @@ type nodeSpec struct {
 	// address is the node as the HCL spells it, or "" while that is unknown.
 	address      string
 	target       node.Target
+	maintenance  node.Address
 	role         machineconfig.Role
 	patches      []string
 	mode         rollout.Mode
@@ -63,6 +66,13 @@ func decodeNode(o object, addressArgument string) (nodeSpec, error) {
 	spec.wipe, wipeErr = oneOf(o, "wipe", rollout.WipeState, rollout.WipeSystemDisk)
 	errs := []error{targetErr, roleErr, modeErr, wipeErr}
 
+	if text := o.str("maintenance_address"); text != "" {
+		var err error
+
+		spec.maintenance, err = node.ParseAddress(text)
+		errs = append(errs, blame("maintenance_address", err))
+	}
+
 	for i, fingerprint := range o.strs("cert_fingerprint") {
 		if fingerprint != "" {
 			errs = append(errs, blame(indexed("cert_fingerprint", i), node.CheckFingerprint(fingerprint)))
@@ -73,7 +83,7 @@ func decodeNode(o object, addressArgument string) (nodeSpec, error) {
 }
 
 func (n nodeSpec) member(credentials node.Credentials, state nodeState) rollout.Member {
-	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints}
+	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance}
 	if !state.takesAnyMachine() {
 		member.NodeID = state.nodeID
 	}
@@ -96,6 +106,13 @@ func (n nodeSpec) keep(credentials node.Credentials, config, digest string, stat
 		Owed: digest == "" || n.owes(digest, state), New: state.applied == "",
 		WasConfigured: state.nodeID != "" && state.applied != appliedNothing,
 	}
+}
+
+// mayBe reports whether this could be the earlier node at a new address. A machine that is to be found at a new
+// maintenance address is another one.
+func (n nodeSpec) mayBe(earlier nodeSpec) bool {
+	return n.role == earlier.role &&
+		(n.maintenance == node.Address{} || n.maintenance == earlier.maintenance || n.maintenance.Same(earlier.target.Node))
 }
 
 // removal always names the machine in state, whichever has its address now.

@@ -73,6 +73,8 @@ func (c *call) refreshNode(
 		return nodeState{applied: appliedNothing, nodeID: s.nodeID}, nil
 	}
 
+	c.warnAll(seen.Warnings)
+
 	active, err := machineconfig.Parse(seen.Active)
 
 	switch {
@@ -95,7 +97,7 @@ func (c *call) refreshNode(
 	s.nodeID = cmp.Or(seen.NodeID, s.nodeID)
 	held, drifted := n.held(seen, active, wanted, s.applied)
 
-	if s.failure != nil && s.failure.Over(ctx, member) {
+	if s.failure != nil && c.coordinator.IsOver(ctx, s.failure, member) {
 		s.failure = nil
 	}
 
@@ -108,24 +110,24 @@ func (c *call) refreshNode(
 	return s, drifted
 }
 
-// held gives the fingerprint of what a node holds, and that config when it is not the wanted one.
-// A staged config counts as held.
+// held gives the fingerprint of what a node holds, and that config when it is not the wanted one. A staged config is
+// what the next boot brings, so another than the wanted one is drift, and in mode staged the wanted one is enough.
 func (n nodeSpec) held(seen rollout.Observation, active *machineconfig.Config, wanted, applied string) (string, *machineconfig.Config) {
-	if n.mode == rollout.ModeStaged {
-		if seen.StagedUnknown && applied == wanted {
-			return wanted, nil
-		}
-
-		if staged, err := machineconfig.Parse(seen.Staged); seen.Staged != "" && err == nil && staged.Fingerprint() == wanted {
-			return wanted, nil
-		}
-	}
-
-	if active.Fingerprint() == wanted {
+	staging := n.mode == rollout.ModeStaged
+	if staging && seen.StagedUnknown && applied == wanted {
 		return wanted, nil
 	}
 
-	return active.Fingerprint(), active
+	config := active
+	if staged, err := machineconfig.Parse(seen.Staged); err == nil && (staging || active.Fingerprint() == wanted) {
+		config = staged
+	}
+
+	if config.Fingerprint() == wanted {
+		return wanted, nil
+	}
+
+	return config.Fingerprint(), config
 }
 
 func (c *call) warnInMaintenance(n nodeSpec) {

@@ -66,8 +66,14 @@ func applyConfig(ctx context.Context, c *call) error {
 		return err
 	}
 
+	spec.role = config.Role()
 	state := c.nodeState()
 	change := spec.change(credentials, patched.Config, state)
+	change.From = c.movedFrom(spec)
+
+	for _, address := range c.talosconfigEndpoints() {
+		change.Signers = append(change.Signers, rollout.Member{Target: node.Direct(address), Credentials: credentials})
+	}
 
 	request := rollout.Request{Changes: []rollout.Change{change}, Timeout: c.timeout(c.operation())}
 	if upgrading {

@@ -91,7 +91,8 @@ func TestApplyConfigAdoptsAndImportsWithoutTouching(t *testing.T) {
 		s.PlanEmpty()
 
 		s.Config(applyConfigHCL(s, cluster, other))
-		assert.Contains(t, s.Apply(), "1 added, 0 changed, 1 destroyed")
+		assert.Contains(t, s.Apply(), "0 added, 1 changed, 0 destroyed")
+		assert.Equal(t, other.Address(), s.Attr(applyConfig, "id"))
 		assert.Zero(t, n.Calls("ApplyConfiguration")+n.Calls("Reset")+n.Reboots()+other.Calls("ApplyConfiguration"))
 	})
 }

@@ -3,6 +3,7 @@ package talos
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
@@ -63,13 +64,7 @@ func (c *call) bootstrapRequest(member rollout.Member) rollout.BootstrapRequest 
 	request := rollout.BootstrapRequest{Member: member, RecoverFrom: c.next.str("recover_from"), Timeout: c.timeout(schema.TimeoutCreate)}
 	request.ControlPlanes, _ = addressesOf(c.next, "control_plane_nodes") // The plan has refused a bad one.
 
-	certificate, _, _ := c.certificateOf(c.arguments()) // The member's credentials came from it.
-
-	for _, endpoint := range certificate.Endpoints {
-		if address, err := node.ParseAddress(endpoint); err == nil && endpoint != placeholderEndpoint && !address.Same(member.Target.Endpoint) {
-			request.Endpoints = append(request.Endpoints, address)
-		}
-	}
+	request.Endpoints = slices.DeleteFunc(c.talosconfigEndpoints(), member.Target.Endpoint.Same)
 
 	return request
 }
@@ -116,10 +111,8 @@ func createBootstrap(ctx context.Context, c *call) error {
 // readBootstrap keeps the stored kubeconfig unless it is due for renewal or no longer the cluster's.
 func readBootstrap(ctx context.Context, c *call) error {
 	member, err := c.member()
-	if err == nil && c.coordinator.LacksEtcd(ctx, c.bootstrapRequest(member)) {
-		c.warnf("node %s: the cluster has no etcd: no control plane that answers has its data\n"+
-			"A refresh never bootstraps. For recovery, set recover_from to a snapshot and apply with -replace on this talos_bootstrap. "+
-			"Without recover_from, that starts an empty cluster.", member.Target)
+	if err == nil {
+		c.warnAll(c.coordinator.ObserveEtcd(ctx, c.bootstrapRequest(member)))
 	}
 
 	if !c.prior.flag("store_kubeconfig") {

@@ -81,6 +81,10 @@ func (c *Client) Configs(ctx context.Context) (Configs, error) {
 func (c *Client) readConfig(ctx context.Context, id string) (string, error) {
 	raw, err := c.rawResource(ctx, machineConfigs, id)
 	if Is(err, Unsupported) && c.credentials.pair != nil {
+		if c.credentials.admin() {
+			return "", Pending(c.target, "not showing its config to an admin yet")
+		}
+
 		return "", c.fail(WeakRole, "not authorized: the client certificate's role is too weak to read the machine config", "use one with os:admin")
 	}
 

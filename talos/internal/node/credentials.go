@@ -126,6 +126,10 @@ func (c Credentials) issuerOf(leaf *x509.Certificate) *x509.Certificate {
 	return nil
 }
 
+func (c Credentials) admin() bool {
+	return slices.Contains(c.pair.Leaf.Subject.Organization, "os:admin")
+}
+
 // dualUsage reports whether the certificate is also a server's, as early releases of Talos issued them.
 func (c Credentials) dualUsage() bool {
 	return slices.Contains(c.pair.Leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth)

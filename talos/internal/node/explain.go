@@ -69,6 +69,8 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		return c.fail(Worker, "is a worker, and this needs a control plane", "name a control plane instead")
 	case c.credentials.pair == nil && (code == codes.PermissionDenied || code == codes.Unimplemented):
 		return c.fail(Maintenance, "in maintenance mode, where this is not available", "give it a config first")
+	case code == codes.PermissionDenied && strings.Contains(text, "not authorized") && c.credentials.admin():
+		return c.fail(Busy, "granting an admin only the reader role, as it does just after a first config", "")
 	case code == codes.PermissionDenied && strings.Contains(text, "not authorized"):
 		roles := strings.Join(c.credentials.pair.Leaf.Subject.Organization, ", ")
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 var (
 	machineStatuses = resourceType{"runtime", "MachineStatuses.runtime.talos.dev"}
+	versions        = resourceType{"runtime", "Versions.runtime.talos.dev"}
 	identities      = resourceType{"cluster", "Identities.cluster.talos.dev"}
 )
 
@@ -38,6 +40,17 @@ func (c *Client) Version(ctx context.Context) (Version, error) {
 
 		return Version(only(reply.GetMessages()).GetVersion().GetTag()), err
 	})
+}
+
+// MaintenanceVersion is Version for a node in maintenance mode, where 1.10 to 1.12 have it only as a resource.
+func (c *Client) MaintenanceVersion(ctx context.Context) (Version, error) {
+	if version, err := c.Version(ctx); err == nil {
+		return version, nil
+	}
+
+	spec, err := getSpec[struct{ Version Version }](ctx, c, versions, "version")
+
+	return spec.Version, err
 }
 
 // BootID identifies the node's current boot.
@@ -75,6 +88,19 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 	}](ctx, c, identities, "local")
 
 	return spec.NodeID, err
+}
+
+// CheckInstalled gives a passing error while the node may still run from the medium that it installs from.
+// Only an installed one has a STATE partition, and so an identity.
+func (c *Client) CheckInstalled(ctx context.Context) error {
+	_, identityErr := c.Identity(ctx)
+	status, err := c.Status(ctx)
+
+	if Is(identityErr, NotFound) || status.Stage == "installing" {
+		return Pending(c.target, "installing Talos")
+	}
+
+	return cmp.Or(identityErr, err)
 }
 
 // Status is how far a node is in its boot.
@@ -153,7 +179,7 @@ func (c *Client) Service(ctx context.Context, id string) (Service, error) {
 		service := Service{State: services[i].GetState(), Healthy: health.GetHealthy() && !health.GetUnknown(), HealthSince: health.GetLastChange().AsTime()}
 
 		if events := services[i].GetEvents().GetEvents(); len(events) > 0 {
-			service.LastEvent, _, _ = strings.Cut(events[len(events)-1].GetMsg(), "\n")
+			service.LastEvent = oneLine(events[len(events)-1].GetMsg())
 		}
 
 		return service, err

@@ -95,6 +95,15 @@ func (c *Client) HasAddress(ctx context.Context, host string) (bool, error) {
 	return slices.ContainsFunc(resolve(ctx, host), func(ip string) bool { return slices.Contains(addresses, ip) }), nil
 }
 
+// IPs gives the address itself, or what its name resolves to.
+func (a Address) IPs(ctx context.Context) []string {
+	if isIP(a.Host) {
+		return []string{a.Host}
+	}
+
+	return resolve(ctx, a.Host)
+}
+
 // resolve gives a name's addresses, or none.
 func resolve(ctx context.Context, name string) []string {
 	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
@@ -175,6 +184,22 @@ func (c *Client) FindUnconfigured(ctx context.Context, err error, fingerprints [
 		return nil, c.fail(Busy, "leaving maintenance mode", "")
 	default:
 		return nil, err
+	}
+}
+
+// FindAt looks for a machine in maintenance mode at an address, with no credentials.
+func FindAt(ctx context.Context, address Address) (*Unconfigured, error) {
+	target := Direct(address)
+
+	seen, err := glance(ctx, target)
+
+	switch {
+	case err != nil:
+		return nil, err
+	case seen.configured:
+		return nil, Pending(target, "not in maintenance mode")
+	default:
+		return &Unconfigured{Target: target, Fingerprint: fingerprintOf(seen.certificate)}, nil
 	}
 }
 

@@ -35,6 +35,10 @@ func (c *Client) Release(ctx context.Context) (Release, error) {
 		return Release{}, c.settleUntrusted(ctx, err)
 	}
 
+	if err = c.CheckInstalled(ctx); err != nil {
+		return Release{}, err
+	}
+
 	schematic, err := c.Schematic(ctx)
 
 	return Release{Version: version, Schematic: schematic}, err
@@ -168,10 +172,10 @@ func reasonIn(output string) string {
 }
 
 // Upgrade asks a node without the lifecycle service to pull, drain, install and reboot. All but the pull follows the
-// reply. The node's data is kept.
-func (c *Client) Upgrade(ctx context.Context, running Version, image Image) error {
+// reply. The node's data is kept. Without force, a control plane first waits for a lock in etcd.
+func (c *Client) Upgrade(ctx context.Context, running Version, image Image, force bool) error {
 	// Before 1.8 an upgrade wipes etcd's data unless told to preserve it. Later, the flag only turns checks off.
-	request := &machine.UpgradeRequest{Image: image.String(), Preserve: !running.AtLeast(1, 8)}
+	request := &machine.UpgradeRequest{Image: image.String(), Preserve: !running.AtLeast(1, 8), Force: force}
 
 	return c.Call(ctx, 0, func(ctx context.Context, talos *client.Client) error {
 		_, err := talos.MachineClient.Upgrade(ctx, request) //nolint:staticcheck // These nodes have no other.

@@ -35,6 +35,10 @@ type Change struct {
 	MayBeAbsent bool
 	// Expected is the digest of the config that the plan took the node to hold, or "" for any.
 	Expected string
+	// Signers are control planes that the HCL names. While one is up, a new worker is waited for.
+	Signers []Member
+	// From is the machine that had this place under another address, and that the config may move.
+	From *Member
 	// Failure is that of an earlier run.
 	Failure *Failure
 }
@@ -59,8 +63,10 @@ type update struct {
 	whole  bool
 
 	surveyed *machineconfig.Config // what it ran when the rollout began, if it answered
-	broken   bool
-	settled  bool // it needs nothing more
+	// origin and destination are set if the config moves it.
+	origin, destination node.Target
+	broken              bool
+	settled             bool // it needs nothing more
 	// kubeletOwed is set while it has, or is getting, the wanted config with an older kubelet.
 	kubeletOwed bool
 	rebooted    bool
@@ -129,12 +135,23 @@ func (c *Coordinator) Apply(ctx context.Context, request Request) (Report, error
 }
 
 func roll(ctx context.Context, updates []*update) {
+	inParallel(updates, func(_ int, u *update) { u.err = u.prepareMove(ctx) })
+
+	if slices.ContainsFunc(updates, func(u *update) bool { return u.err != nil }) {
+		return
+	}
+
 	controlPlanes := filter(updates, (*update).controlPlane)
 	workers := filter(updates, func(u *update) bool { return !u.controlPlane() })
 	endControlPlanes := func() {}
 
 	for _, u := range controlPlanes {
-		u.cluster.addControlPlane(u.Member)
+		member := u.Member
+		if u.moves() {
+			member.Target = u.destination
+		}
+
+		u.cluster.addControlPlane(member)
 	}
 
 	if len(controlPlanes) > 0 {

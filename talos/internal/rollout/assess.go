@@ -16,12 +16,6 @@ import (
 var quorumPaths = regexp.MustCompile(`^(machine\.(network|ca)|cluster\.(etcd|discovery))\b|` +
 	`^\w*(BGP|Bond|Bridge|DHCP|Etcd|Ethernet|Hostname|KubeSpan|Link|Network|Resolver|Rout|StaticHost|Veth|VIP|VLAN|VRF|Wireguard)`)
 
-// kubeletPaths and apiServerPaths match the paths whose change restarts these.
-var (
-	kubeletPaths   = regexp.MustCompile(`^machine\.kubelet\b`)
-	apiServerPaths = regexp.MustCompile(`^cluster\.apiServer\b`)
-)
-
 // step is what must be sent to a node, and what that will do to it.
 type step struct {
 	config       string
@@ -61,7 +55,7 @@ func (s *step) impact() *Impact {
 func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 	configs, err := u.client.Configs(ctx)
 	if err != nil {
-		found, err := u.client.FindUnconfigured(ctx, err, u.Fingerprints)
+		found, err := u.findUnconfigured(ctx, u.client, err)
 		if err != nil {
 			return nil, err
 		}

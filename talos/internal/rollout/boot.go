@@ -100,8 +100,8 @@ func (j *job) readBaseline(ctx context.Context, a action) (before baseline, err 
 	}
 
 	// The gate comes last, so that what it saw is as fresh as can be.
-	if a.controlPlane && a.costsVote {
-		if before.Member, err = j.gate(ctx); err != nil {
+	if a.controlPlane && (a.reboots || a.cutsOff) {
+		if before.Member, err = j.gate(ctx, a.reboots); err != nil {
 			return before, err
 		} else if !before.Member {
 			before.Health = Health{} // With no etcd to join, it cannot finish its boot.
@@ -158,5 +158,5 @@ func (j *job) watchUnmoved(replyLost bool) func(context.Context) error {
 
 // awaitRecovery waits until the node is as well as it was.
 func (j *job) awaitRecovery(ctx context.Context, before baseline) error {
-	return j.poll(ctx, func(ctx context.Context) error { return before.check(ctx, j.client) })
+	return j.await(ctx, before.check)
 }

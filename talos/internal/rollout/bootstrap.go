@@ -104,6 +104,10 @@ func (b *bootstrap) look(ctx context.Context) error {
 			err = found.Err()
 		}
 
+		if failed := b.cluster.installFailure(b.Target.Node); failed != nil && node.Is(err, node.Maintenance, node.Unreachable) {
+			return node.Errorf(b.Target, "cannot be bootstrapped, because its first config failed: %v", failed)
+		}
+
 		return node.Tolerate(err, node.Maintenance)
 	}
 

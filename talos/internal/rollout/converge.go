@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,8 +9,11 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 )
 
-// maxTrial is how long a config stays on trial, as in talosctl.
-const maxTrial = time.Minute
+// A config stays on trial for as long as with talosctl, or for long enough to see a restarted API server or kubelet.
+const (
+	maxTrial        = time.Minute
+	maxRestartTrial = 5 * time.Minute
+)
 
 // converge brings a configured node to its config. In the first round of an upgrade it may leave the kubelet owed.
 func (u *update) converge(ctx context.Context, firstRound bool) error {
@@ -68,7 +72,7 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 	var upgradesAPIServer bool
 
 	t, err := u.guard(ctx, action{
-		controlPlane: u.controlPlane(), disrupts: change != nil, costsVote: s.reboots || s.touchesNetworkOrEtcd(), change: change,
+		controlPlane: u.controlPlane(), disrupts: change != nil, reboots: s.reboots, cutsOff: s.touchesNetworkOrEtcd(), change: change,
 		check: func(ctx context.Context) (err error) {
 			upgradesAPIServer, err = u.checkAPIServerUpgrade(ctx, s)
 
@@ -81,13 +85,7 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 
 	defer t.leave()
 
-	send := func() error {
-		if err := u.deliver(ctx, s, t.before); err != nil {
-			return err
-		}
-
-		return u.awaitKubernetes(ctx, s, t.before, upgradesAPIServer)
-	}
+	send := func() error { return u.deliver(ctx, s, t.before, upgradesAPIServer) }
 
 	if change == nil {
 		err = send()
@@ -102,34 +100,44 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 	return u.cluster.record(u.Target, err)
 }
 
-func (u *update) deliver(ctx context.Context, s *step, before baseline) error {
+func (u *update) deliver(ctx context.Context, s *step, before baseline, upgradesAPIServer bool) error {
 	if s.trial {
-		if err := u.try(ctx, s, before); err != nil {
+		if err := u.try(ctx, s, before, u.watchRestarts(s, before, upgradesAPIServer)); err != nil {
 			return err
 		}
 	}
 
 	replyLost, err := u.send(func() ([]string, error) { return u.client.Apply(ctx, s.config, s.mode) })
+	if err == nil && s.mode != node.ApplyStaged {
+		err = u.arrive()
+	}
+
+	if err == nil && s.mode != node.ApplyReboot {
+		err = u.confirm(ctx, s, replyLost)
+	}
+
 	if err != nil {
 		return err
 	}
 
-	if s.mode != node.ApplyReboot {
-		if err = u.confirm(ctx, s, replyLost); err != nil {
-			return err
-		}
-	}
+	u.noteUpgrade(s)
 
 	switch {
+	case s.trial:
+		return nil
 	case s.reboots:
-		return u.followReboot(ctx, s, before, replyLost)
-	case s.touchesNetworkOrEtcd() && !s.trial:
+		err = u.followReboot(ctx, s, before, replyLost)
+	case s.touchesNetworkOrEtcd():
 		u.settle(ctx, s)
 
-		return u.awaitRecovery(ctx, before)
-	default:
-		return nil
+		err = u.awaitRecovery(ctx, before)
 	}
+
+	if err != nil {
+		return err
+	}
+
+	return u.await(ctx, u.watchRestarts(s, before, upgradesAPIServer))
 }
 
 // send makes one call that changes the node, and reports whether it is unknown if the node took it.
@@ -188,6 +196,10 @@ func (u *update) followReboot(ctx context.Context, s *step, before baseline, rep
 		if replyLost, err = u.send(func() ([]string, error) { return nil, u.client.Reboot(ctx) }); err != nil {
 			return err
 		}
+
+		if err = u.arrive(); err != nil {
+			return err
+		}
 	}
 
 	if err = u.awaitNewBoot(ctx, before, replyLost); err != nil {
@@ -221,11 +233,14 @@ func (u *update) followReboot(ctx context.Context, s *step, before baseline, rep
 }
 
 // try puts the config on trial and gives nil if the node stays well with it. Otherwise it waits for the node to go back.
-func (u *update) try(ctx context.Context, s *step, before baseline) error {
+func (u *update) try(ctx context.Context, s *step, before baseline, restarted check) error {
 	trial, earlier := min(maxTrial, u.timeout/2), u.outcome
+	if s.restartsAPIServer() || s.touches(kubeletPaths) || u.moves() && before.APIServer {
+		trial = min(maxRestartTrial, u.timeout/2)
+	}
 
 	replyLost, err := u.send(func() ([]string, error) { return u.client.Try(ctx, s.config, trial) })
-	if err != nil {
+	if err = cmp.Or(err, u.arrive()); err != nil {
 		return err
 	}
 
@@ -239,11 +254,17 @@ func (u *update) try(ctx context.Context, s *step, before baseline) error {
 		ctx, cancel := context.WithTimeout(ctx, min(answerTimeout, trial/2))
 		defer cancel()
 
+		if u.moves() && u.Target != u.origin && time.Since(start) > trial {
+			if err := u.turnTo(u.origin); err != nil {
+				return err
+			}
+		}
+
 		active, err := u.client.ReadActiveConfig(ctx)
 
 		switch {
 		case err == nil && sameMeaning(active, s.config):
-			if err = before.check(ctx, u.client); err == nil {
+			if err = cmp.Or(restarted(ctx, u.client), before.check(ctx, u.client)); err == nil {
 				return nil
 			}
 		case err == nil && replyLost && time.Since(start) < trial:

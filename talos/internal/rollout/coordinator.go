@@ -20,11 +20,16 @@ type pace struct {
 	fallback  time.Duration // in maintenance mode again, after which a first install has failed
 	silence   time.Duration // of silence, after which a node that need not return counts as gone
 	podStatus time.Duration // for Talos to report a restarted pod: it asks the kubelet every 30 seconds
+	stable    time.Duration // for a restarted API server to show that it stays up: longer than one such report
+	kubelet   time.Duration // for a kubelet to show that it restarts
+	join      time.Duration // for a control plane to join etcd and get its vote
+	install   time.Duration // for a worker that has never answered to install, where a control plane could sign for it
 }
 
 var realPace = pace{
 	siblings: time.Second, evidence: 2 * time.Second, network: 3 * time.Second,
 	fallback: 5 * time.Second, silence: 10 * time.Second, podStatus: 45 * time.Second,
+	stable: 20 * time.Second, kubelet: 5 * time.Second, join: 3 * time.Minute, install: 3 * time.Minute,
 }
 
 // Coordinator orders the changes that one provider instance makes. It is safe for concurrent use.
@@ -60,7 +65,7 @@ func (c *Coordinator) clusterOf(credentials node.Credentials) *cluster {
 		c.clusters[key] = &cluster{
 			lock: newQueue("lock", 1), workerSlots: newQueue("worker", c.maxUnavailable), manifests: newQueue("manifests", 1),
 			ledger: c.ledgerOf(credentials),
-			failed: make(chan struct{}), changed: make(chan struct{}), work: map[stage]int{},
+			failed: make(chan struct{}), changed: make(chan struct{}), work: map[stage]int{}, uninstalled: map[node.Address]error{},
 		}
 	}
 
@@ -73,6 +78,7 @@ type stage int
 // Resets are listed in the order in which they run.
 const (
 	changingControlPlane stage = iota
+	installingControlPlane
 	resettingWorker
 	resettingBroken
 	resettingBehindEndpoint
@@ -93,8 +99,9 @@ type cluster struct {
 	mu            sync.Mutex
 	firstFailure  node.Target
 	controlPlanes []Member
-	work          map[stage]int // running or queued
-	changed       chan struct{} // closed and replaced when work changes
+	uninstalled   map[node.Address]error // why a first config failed
+	work          map[stage]int          // running or queued
+	changed       chan struct{}          // closed and replaced when work changes
 }
 
 // stopped is the error of a change that never began because another had failed.
@@ -153,6 +160,20 @@ func (c *cluster) knownControlPlanes() []Member {
 	defer c.mu.Unlock()
 
 	return slices.Clone(c.controlPlanes)
+}
+
+func (c *cluster) noteInstall(address node.Address, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	c.uninstalled[address] = err
+}
+
+func (c *cluster) installFailure(address node.Address) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	return c.uninstalled[address]
 }
 
 // begin announces work, until the function that it gives is first called.

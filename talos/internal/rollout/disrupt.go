@@ -25,6 +25,8 @@ type Disruption struct {
 	Needed func(context.Context, *node.Client) (bool, error)
 	// Prepare does slow work that leaves the node up, such as a drain. The gate is passed before it and again after.
 	Prepare func(context.Context, *node.Client) error
+	// Install writes what the next boot starts. The gate is passed again after it too.
+	Install func(context.Context, *node.Client) error
 	// Start ends by causing the reboot. If it gives an Unreachable error, the node is watched for one all the same.
 	Start func(context.Context, *node.Client) error
 	// Verify runs when the new boot answers, and again when the node has recovered or failed to.
@@ -58,7 +60,7 @@ func (j *job) disrupt(ctx context.Context, d Disruption) error {
 		return err
 	}
 
-	a := action{controlPlane: active.Role() == machineconfig.ControlPlane, disrupts: true, costsVote: true, change: &d.Change}
+	a := action{controlPlane: active.Role() == machineconfig.ControlPlane, disrupts: true, reboots: true, change: &d.Change}
 
 	first := a
 	first.check = func(ctx context.Context) error {
@@ -87,9 +89,14 @@ func (j *job) disrupt(ctx context.Context, d Disruption) error {
 
 	before := t.before
 
-	err = j.within(ctx, d.Prepare)
-	if err == nil && d.Prepare != nil {
-		before, err = j.readmit(ctx, a, before)
+	for _, slow := range []func(context.Context, *node.Client) error{d.Prepare, d.Install} {
+		if err != nil || slow == nil {
+			continue
+		}
+
+		if err = j.within(ctx, slow); err == nil {
+			before, err = j.readmit(ctx, a, before)
+		}
 	}
 
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 func NewQuickCoordinator(t testing.TB, maxUnavailable int) *Coordinator {
 	c := NewCoordinator(maxUnavailable)
 	c.pace.network, c.pace.fallback, c.pace.silence = 100*time.Millisecond, time.Second, time.Second
+	c.pace.stable, c.pace.kubelet, c.pace.join = time.Second, 2*time.Second, 10*time.Second
 	c.ShareFolder(t.TempDir())
 
 	return c

@@ -77,23 +77,31 @@ func checkUnasked(ctx context.Context, target node.Target, peer Member) error {
 	}
 }
 
-// LacksEtcd reports whether the control plane answers, and neither it nor any other that answers has etcd data.
-func (c *Coordinator) LacksEtcd(ctx context.Context, request BootstrapRequest) bool {
+// ObserveEtcd says what is amiss with the etcd of a control plane's cluster: learners, or no data on any that answers.
+func (c *Coordinator) ObserveEtcd(ctx context.Context, request BootstrapRequest) (warnings []string) {
 	j, err := c.newJob(request.Member, 0)
 	if err != nil {
-		return false
+		return nil
 	}
 
 	defer j.client.Close()
 
-	if hasData, err := visit(ctx, j.Member, hasEtcdData); hasData || err != nil {
-		return false
-	}
-
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 
-	holder, _ := (&bootstrap{job: j, request: request}).findHolder(ctx) // A silent peer shows no data.
+	switch hasData, err := j.client.HasEtcdData(ctx); {
+	case err != nil:
+		return nil
+	case hasData:
+		return learnerWarnings(ctx, j.client)
+	}
 
-	return holder == ""
+	// A silent peer shows no data.
+	if holder, _ := (&bootstrap{job: j, request: request}).findHolder(ctx); holder == "" {
+		j.warnf("the cluster has no etcd: no control plane that answers has its data\n" +
+			"A refresh never bootstraps. For recovery, set recover_from to a snapshot and apply with -replace on this talos_bootstrap. " +
+			"Without recover_from, that starts an empty cluster.")
+	}
+
+	return j.warnings
 }

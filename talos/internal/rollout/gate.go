@@ -29,6 +29,8 @@ type etcdView struct {
 	self     int               // index in members, or -1
 }
 
+func (v etcdView) learner() bool { return v.self >= 0 && v.members[v.self].Learner }
+
 // others gives the voting members besides the node itself.
 func (v etcdView) others() []node.EtcdMember {
 	var others []node.EtcdMember
@@ -83,10 +85,7 @@ func viewEtcd(ctx context.Context, c *node.Client) (etcdView, error) {
 	}
 
 	if view.standing == broken {
-		brief, cancel := context.WithTimeout(ctx, brokenEtcdTimeout)
-		defer cancel()
-
-		if view.members, _ = c.EtcdMembersFromAny(brief); view.members == nil {
+		if view.members = membersFromAny(ctx, c); view.members == nil {
 			return view, nil
 		}
 	}
@@ -215,11 +214,15 @@ func (j *job) requireQuorum(ctx context.Context, view etcdView, size int) ([]Mem
 
 // gate gives nil if the control plane may go down now, and a passing error if not or if it cannot tell.
 // It reports whether the node should be a healthy member afterwards.
-func (j *job) gate(ctx context.Context) (member bool, err error) {
+func (j *job) gate(ctx context.Context, reboots bool) (member bool, err error) {
 	view, err := viewEtcd(ctx, j.client)
+	if err == nil && reboots {
+		err = j.holdForJoins(ctx, view)
+	}
+
 	if err != nil || view.standing != voting {
 		// Without a quorum, a repaired member cannot be healthy until the next one is repaired too.
-		return view.self >= 0, err
+		return view.self >= 0 && !view.learner(), err
 	}
 
 	switch size := len(view.others()) + 1; size {

@@ -11,8 +11,8 @@ type action struct {
 	controlPlane bool
 	// disrupts is set if the node or its Kubernetes may not come back from it.
 	disrupts bool
-	// costsVote is set if a control plane is down or cut off for a while, so the others must hold quorum.
-	costsVote bool
+	// A control plane that reboots, or may be cut off, needs the others to hold quorum.
+	reboots, cutsOff bool
 	// independent is set if another node's failure is no reason to stop it.
 	independent bool
 	// change is nil for what cannot spread to other nodes.

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
@@ -17,7 +18,10 @@ const maxAttempts = 3
 func (u *update) meet(ctx context.Context, behind *machineconfig.Config) error {
 	switch {
 	case u.change.Insecure:
-		return u.install(ctx, behind)
+		err := u.install(ctx, behind)
+		u.cluster.noteInstall(u.Target.Node, err)
+
+		return err
 	case u.change.MayBeAbsent:
 		return u.greet(ctx)
 	default:
@@ -62,7 +66,7 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 		var found *node.Unconfigured
 
 		err := u.poll(ctx, func(ctx context.Context) (err error) {
-			found, err = u.client.Locate(ctx, u.Fingerprints)
+			found, err = u.locate(ctx)
 
 			return err
 		})
@@ -92,6 +96,20 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 	return u.errNeverTaken()
 }
 
+// locate gives nil for a machine that has a config. Where it has a maintenance address, a blank one at its own is not it.
+func (u *update) locate(ctx context.Context) (*node.Unconfigured, error) {
+	if (u.Maintenance == node.Address{}) {
+		return u.client.Locate(ctx, u.Fingerprints)
+	}
+
+	_, err := visit(ctx, u.Member, func(ctx context.Context, c *node.Client) (node.Version, error) { return c.Version(ctx) })
+	if !node.Is(err, node.Unreachable, node.Untrusted, node.Maintenance, node.EndpointMaintenance) {
+		return nil, err
+	}
+
+	return node.FindAt(ctx, u.Maintenance)
+}
+
 func (j *job) errNeverTaken() error {
 	return node.Errorf(j.Target, "the connection broke %d times before the node took the call", maxAttempts).WithMend("check the network, and apply again")
 }
@@ -103,6 +121,14 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 	}
 
 	defer insecure.Close()
+
+	if _, err = preflight(ctx, insecure, u.wanted); err != nil {
+		return err
+	}
+
+	if u.controlPlane() {
+		defer u.cluster.begin(installingControlPlane)()
+	}
 
 	warnings, err := insecure.Apply(ctx, config, node.ApplyAuto)
 
@@ -125,40 +151,36 @@ func (j *job) relay(warnings []string) {
 	}
 }
 
-// awaitInstall waits for a control plane to be back under mutual TLS. A worker does not listen until a control plane
-// signs its certificate, which may be another resource's work, so it need only leave maintenance mode.
+// awaitInstall waits for the node to be back in a real boot. A worker does not listen until a control plane signs its
+// certificate, which may be work that has yet to start, so one that has never answered is assumed to be well in the end.
 func (u *update) awaitInstall(ctx context.Context, found *node.Unconfigured, config string, replyLost bool) error {
-	ways := []Member{{Target: found.Target, Credentials: u.Credentials}}
-	if found.Target != u.Target {
-		ways = append(ways, u.Member)
-	}
-
 	var (
-		left                  bool
-		inSince, outsideSince time.Time
+		left, answered       bool
+		inSince, silentSince time.Time
 	)
 
-	err := u.poll(ctx, func(ctx context.Context) error {
-		var err error
-
-		u.NodeID, err = visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (string, error) {
-			return installed(ctx, c, config)
-		})
+	return u.poll(ctx, func(ctx context.Context) error {
+		err := u.checkInstalled(ctx, found, config)
 
 		if !node.Is(err, node.Maintenance, node.EndpointMaintenance) {
-			left, inSince, outsideSince = true, time.Time{}, firstSeen(outsideSince)
+			left, inSince, silentSince = true, time.Time{}, firstSeen(silentSince)
+			answered = answered || errors.As(err, new(answering))
 
-			if node.Passing(err) && !u.controlPlane() && time.Since(outsideSince) >= u.pace.evidence {
-				return u.assumeInstalled(replyLost)
+			if node.Passing(err) && !answered && !u.controlPlane() && u.outwaited(ctx, time.Since(silentSince)) {
+				u.warnf("took its first config and has not answered since, which a worker does only once a control plane is up; " +
+					"its install is assumed to succeed")
+				u.outcome = Assumed
+
+				return nil
 			}
 
 			return err
 		}
 
-		inSince, outsideSince = firstSeen(inSince), time.Time{}
+		inSince, silentSince = firstSeen(inSince), time.Time{}
 
 		switch stay := time.Since(inSince); {
-		case replyLost && stay > u.pace.evidence:
+		case replyLost && !left && stay > u.pace.evidence:
 			return errNotTaken
 		case left && stay > u.pace.fallback:
 			return node.Errorf(u.Target, "took its config but is back in maintenance mode, so the install failed").
@@ -168,12 +190,50 @@ func (u *update) awaitInstall(ctx context.Context, found *node.Unconfigured, con
 				WithMend("the install may have failed: look at its console, and check install_disk and install_image")
 		}
 	})
+}
 
-	if left && inSince.IsZero() && !u.controlPlane() && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
-		return u.assumeInstalled(replyLost)
+// outwaited reports whether a worker has been silent for longer than it is worth waiting.
+func (u *update) outwaited(ctx context.Context, silence time.Duration) bool {
+	if silence < min(u.pace.silence, u.timeout/2) {
+		return false
 	}
 
-	return err
+	if silence > min(u.pace.install, u.timeout/2) {
+		return true
+	}
+
+	if installing, _ := u.cluster.busy(installingControlPlane); installing {
+		return false
+	}
+
+	signers := slices.Concat(u.cluster.knownControlPlanes(), u.change.Signers)
+	if u.Target.Routed() {
+		signers = append(signers, Member{Target: node.Direct(u.Target.Endpoint), Credentials: u.Credentials})
+	}
+
+	_, err := visitAny(ctx, signers, readActive)
+
+	return err != nil
+}
+
+// checkInstalled looks at the node's own address, and at where it was found. If that was its maintenance address,
+// only a return to maintenance mode counts there.
+func (u *update) checkInstalled(ctx context.Context, found *node.Unconfigured, config string) (err error) {
+	ways := []Member{u.Member}
+	if found.Target != u.Target && (u.Maintenance == node.Address{}) {
+		ways = []Member{{Target: found.Target, Credentials: u.Credentials}, u.Member}
+	}
+
+	u.NodeID, err = visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (string, error) { return installed(ctx, c, config) })
+	if (u.Maintenance == node.Address{}) || !node.Is(err, node.Unreachable, node.Untrusted, node.EndpointMaintenance) {
+		return err
+	}
+
+	if back, _ := node.FindAt(ctx, u.Maintenance); back != nil {
+		return back.Err()
+	}
+
+	return &node.Error{Target: u.Target, Kind: node.Unreachable, Problem: node.Problem(err), Mend: "check that its config gives it this address"}
 }
 
 func firstSeen(since time.Time) time.Time {
@@ -182,15 +242,6 @@ func firstSeen(since time.Time) time.Time {
 	}
 
 	return since
-}
-
-func (u *update) assumeInstalled(replyLost bool) error {
-	if replyLost {
-		u.warnf("left maintenance mode without confirming its config; it is assumed to have it")
-		u.outcome = Assumed
-	}
-
-	return nil
 }
 
 // installed gives the node ID of a node that is up with the config.
@@ -204,8 +255,29 @@ func installed(ctx context.Context, c *node.Client, config string) (string, erro
 		return "", node.Errorf(c.Target(), "came up with another config than it was sent").WithMend("apply again")
 	}
 
-	if _, err = statusIfUp(ctx, c); err != nil {
+	id, err := bootedIdentity(ctx, c)
+	if err != nil {
+		return "", answering{err}
+	}
+
+	return id, nil
+}
+
+// answering is the error of a node that speaks mutual TLS, and is not done yet.
+type answering struct{ error }
+
+func (a answering) Unwrap() error { return a.error }
+
+// bootedIdentity goes by the kubelet's service, since the stage can be "booting" before an install too.
+func bootedIdentity(ctx context.Context, c *node.Client) (string, error) {
+	if _, err := statusIfUp(ctx, c); err != nil {
 		return "", err
+	}
+
+	if kubelet, err := c.Service(ctx, "kubelet"); err != nil {
+		return "", err
+	} else if kubelet.State == "" {
+		return "", node.Pending(c.Target(), "installing, or early in its boot")
 	}
 
 	id, err := c.Identity(ctx)

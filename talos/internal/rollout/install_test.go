@@ -39,7 +39,7 @@ func TestAWorkerInstallsWithoutAControlPlane(t *testing.T) {
 
 	// Through 1.12 an installing node does not listen.
 	report := f.mustApply(f.firstConfigs(sure, unsure)...)
-	assert.Equal(t, outcomes(rollout.Done, rollout.Assumed), report.Outcomes)
+	assert.Equal(t, outcomes(rollout.Assumed, rollout.Assumed), report.Outcomes)
 	assert.Equal(t, 2, calls("ApplyConfiguration", sure, unsure))
 	f.assertHave("", sure, unsure)
 }

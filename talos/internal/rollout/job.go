@@ -26,6 +26,8 @@ type Member struct {
 	Target       node.Target
 	Credentials  node.Credentials
 	Fingerprints []string // that it may show in maintenance mode; none accepts any
+	// Maintenance is where it waits without a config, if that is not its own address.
+	Maintenance node.Address
 	// NodeID is the machine that is meant, or "" for whichever answers.
 	NodeID string
 }
@@ -152,11 +154,12 @@ type job struct {
 	pace    pace
 	timeout time.Duration // for each wait
 
-	outcome  Outcome
-	holds    string
-	failure  *Failure // set until the node is back from a change, of this run or an earlier one
-	warnings []string
-	err      error
+	outcome   Outcome
+	holds     string
+	heldSince time.Time // for a join
+	failure   *Failure  // set until the node is back from a change, of this run or an earlier one
+	warnings  []string
+	err       error
 }
 
 func (c *Coordinator) newJob(member Member, timeout time.Duration) (*job, error) {
@@ -183,6 +186,10 @@ func (j *job) poll(ctx context.Context, try func(context.Context) error) error {
 	defer cancel()
 
 	return node.Poll(ctx, func(ctx context.Context) error { return node.Tolerate(try(ctx), node.EndpointMaintenance) })
+}
+
+func (j *job) await(ctx context.Context, done check) error {
+	return j.poll(ctx, func(ctx context.Context) error { return done(ctx, j.client) })
 }
 
 // pollUnlessStopped is poll for a job that has not begun, which the cluster's first failure ends.

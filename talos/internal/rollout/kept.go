@@ -96,7 +96,7 @@ func (r *removal) awaitSuccessors(ctx context.Context, view etcdView) error {
 		own, err := visit(ctx, n.Member, viewEtcd)
 
 		switch {
-		case err == nil && own.self >= 0 && !own.members[own.self].Learner:
+		case err == nil && own.self >= 0 && !own.learner():
 		case node.Is(err, node.Unreachable) && n.NodeID != "" && !n.Successor && len(voters) > 0:
 			// It has been a member under another address, and the quorum check weighs its absence.
 		default:

@@ -5,15 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"time"
-
-	"github.com/blang/semver/v4"
 
 	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/node"
 )
-
-const mendAPIServer = "read its log with talosctl logs --kubernetes, or take the change back"
 
 // checkAPIServerUpgrade reports whether the step changes the version of a bootstrapped node's API server. It gives a
 // passing error while another API server is on its way to that version, as it may be after an interrupted upgrade.
@@ -45,66 +40,11 @@ func (u *update) checkAPIServerUpgrade(ctx context.Context, s *step) (upgrades b
 	return upgrades, err
 }
 
-// awaitKubernetes waits for the API server and the kubelet that a step has restarted.
-func (u *update) awaitKubernetes(ctx context.Context, s *step, before baseline, upgradesAPIServer bool) error {
+// noteUpgrade remembers a new Kubernetes version for finishUpgrade.
+func (u *update) noteUpgrade(s *step) {
 	from, to := versionsOf(s.active), versionsOf(s.next)
 	u.upgraded = u.upgraded || !s.staged() && (moves(from.apiServer, to.apiServer) || u.whole && moves(from.kubelet, to.kubelet))
 	u.stagedUpgrade = s.staged() && moves(from.apiServer, to.apiServer)
-
-	if upgradesAPIServer || before.APIServer && s.restartsAPIServer() {
-		if err := u.awaitAPIServer(ctx, to.apiServer, before.pod); err != nil {
-			return err
-		}
-	}
-
-	if !before.Kubelet || s.reboots || !s.touches(kubeletPaths) {
-		return nil
-	}
-
-	start := time.Now()
-
-	return u.poll(ctx, func(ctx context.Context) error {
-		kubelet, err := u.client.Service(ctx, "kubelet")
-
-		switch {
-		case err != nil:
-			return err
-		case !kubelet.Running() || !kubelet.Healthy:
-			before.kubelet.HealthSince = time.Time{}
-
-			return node.Pending(u.Target, "without its new kubelet, which is %s (%s)", kubelet, kubelet.LastEvent)
-		case kubelet.HealthSince.Equal(before.kubelet.HealthSince) && time.Since(start) < min(u.pace.evidence, u.timeout/2):
-			return node.Pending(u.Target, "running its old kubelet")
-		default:
-			return before.check(ctx, u.client)
-		}
-	})
-}
-
-// awaitAPIServer waits for a ready pod of the version. The old pod stays in the status for a while,
-// so the new one must also be another container, unless none shows up: not every change restarts it.
-func (u *update) awaitAPIServer(ctx context.Context, version semver.Version, old node.APIServerPod) error {
-	start := time.Now()
-
-	return u.poll(ctx, func(ctx context.Context) error {
-		pod, err := u.client.APIServerPod(ctx)
-		if node.Is(err, node.Unsupported) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-
-		switch running := parseVersion(pod.Tag); {
-		case moves(running, version):
-			return node.Pending(u.Target, "running API server %s, not %s", running, version).WithMend(mendAPIServer)
-		case !pod.Ready:
-			return node.Pending(u.Target, "without a ready API server").WithMend(mendAPIServer)
-		case pod.ContainerID != "" && pod.ContainerID == old.ContainerID && time.Since(start) < min(u.pace.podStatus, u.timeout/2):
-			return node.Pending(u.Target, "running its old API server")
-		default:
-			return nil
-		}
-	})
 }
 
 // finishUpgrade syncs Talos's manifests if an upgrade has brought every API server to its version.

@@ -108,8 +108,11 @@ func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
 	view, err := viewEtcd(ctx, r.client)
 
 	switch others := view.others(); {
-	case err != nil || view.standing == outside:
+	case err != nil:
 		return d, err
+	case view.standing == outside:
+		// One that joined in the middle of its reset would stay a learner for good.
+		return d, r.holdForJoins(ctx, view)
 	case view.members == nil:
 		d.last = true
 
@@ -220,7 +223,7 @@ func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) er
 			return r.explainReturn(ctx)
 		}
 
-		found, err := r.client.FindUnconfigured(ctx, err, r.Fingerprints)
+		found, err := r.findUnconfigured(ctx, r.client, err)
 
 		switch {
 		case found != nil, node.Is(err, node.Untrusted):
@@ -228,7 +231,7 @@ func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) er
 		case !node.Is(err, node.Unreachable):
 			return err
 		case !d.options.SystemDisk && !d.options.PowerOff:
-			return node.Pending(r.Target, "not back in maintenance mode: %s", node.Problem(err)).WithMend("look at its console")
+			return node.Pending(r.Target, "not back in maintenance mode: %s", node.Problem(err)).WithMend("look at its console; if it returns to another address, set maintenance_address")
 		}
 
 		// Without Talos on its disk it returns only if it boots from the network or an ISO.

@@ -13,7 +13,8 @@ type Observation struct {
 	NodeID         string
 	Active, Staged string // "" if none
 	StagedUnknown  bool   // Talos before 1.10 does not show a staged config
-	Err            error  // it did not answer, or refused
+	Warnings       []string
+	Err            error // it did not answer, or refused
 }
 
 // Observe reads the members' configs in parallel, giving each five seconds. Fingerprints only help to find a node:
@@ -25,15 +26,25 @@ func Observe(ctx context.Context, members []Member) []Observation {
 		var err error
 
 		observations[i], err = visit(ctx, member, func(ctx context.Context, c *node.Client) (Observation, error) {
-			return observe(ctx, c, member.Fingerprints)
+			return observe(ctx, c, member)
 		})
 		observations[i].Err = err
+
+		// A silent address has used up its time.
+		if node.Is(err, node.Unreachable) && member.Maintenance != (node.Address{}) {
+			ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+			defer cancel()
+
+			if found, _ := node.FindAt(ctx, member.Maintenance); found != nil {
+				observations[i] = Observation{Maintenance: true}
+			}
+		}
 	})
 
 	return observations
 }
 
-func observe(ctx context.Context, c *node.Client, fingerprints []string) (Observation, error) {
+func observe(ctx context.Context, c *node.Client, member Member) (Observation, error) {
 	configs, err := c.Configs(ctx)
 
 	// A refused certificate can show as a broken connection, so one more try often says more.
@@ -42,7 +53,7 @@ func observe(ctx context.Context, c *node.Client, fingerprints []string) (Observ
 	}
 
 	if err != nil {
-		found, err := c.FindUnconfigured(ctx, err, fingerprints)
+		found, err := c.FindUnconfigured(ctx, err, member.Fingerprints)
 
 		return Observation{Maintenance: found != nil}, err
 	}
@@ -52,12 +63,15 @@ func observe(ctx context.Context, c *node.Client, fingerprints []string) (Observ
 		seen.Staged = configs.Saved
 	}
 
-	seen.NodeID, err = c.Identity(ctx)
-	if node.Is(err, node.NotFound, node.Unsupported) {
-		err = nil
+	if seen.NodeID, err = c.Identity(ctx); ignoring(err, node.NotFound, node.Unsupported) != nil {
+		return seen, err
 	}
 
-	return seen, err
+	if active, err := machineconfig.Parse(configs.Active); err == nil && active.Role() == machineconfig.ControlPlane {
+		seen.Warnings = learnerWarnings(ctx, c)
+	}
+
+	return seen, nil
 }
 
 func sameMeaning(a, b string) bool {

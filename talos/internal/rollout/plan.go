@@ -19,6 +19,8 @@ type Keep struct {
 	Change
 	Role   machineconfig.Role
 	Digest string
+	// Draft is the config with placeholders for secrets that are yet to be made. It is never sent.
+	Draft string
 	// Owed is set if the apply will, or may, send the config.
 	Owed bool
 	New  bool // to state
@@ -99,9 +101,9 @@ func (p *planning) planKeeps(ctx context.Context) error {
 		f := p.forecast(ctx, keep)
 		c := p.claim(keep.Member, keep.Role, kept)
 		c.NodeID, c.digest, c.isNew, c.change = cmp.Or(f.nodeID, keep.NodeID), keep.Digest, keep.New, f.change
-		c.wasConfigured = keep.WasConfigured
+		c.wasConfigured, c.installs = keep.WasConfigured, keep.Insecure && c.NodeID == ""
 
-		if keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !keep.Failure.Over(ctx, keep.Member) {
+		if keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !p.IsOver(ctx, keep.Failure, keep.Member) {
 			c.failure = keep.Failure
 		}
 
@@ -280,7 +282,7 @@ func (r *roster) replaced(ticket Ticket, keeps []*claim) (holds []Removal, repla
 // PlanDisruption enters a reboot or an upgrade into the roster. Change is nil if none is due.
 func (c *Coordinator) PlanDisruption(ctx context.Context, member Member, change *Impact, failure *Failure) error {
 	entry := &claim{Member: member, owner: c.roster.newOwner(), cluster: member.Credentials.Cluster(), change: change}
-	if failure != nil && change != nil && failure.Wanted == change.Digest && !failure.Over(ctx, member) {
+	if failure != nil && change != nil && failure.Wanted == change.Digest && !c.IsOver(ctx, failure, member) {
 		entry.failure = failure
 	}
 

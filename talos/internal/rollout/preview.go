@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,16 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 
 	dialable := keep.Target.Endpoint != node.Address{} && keep.Credentials.Cluster() != ""
 
+	if draft := cmp.Or(keep.Config, keep.Draft); keep.Insecure && draft != "" && keep.Target.Node != (node.Address{}) {
+		// A silent address must leave time for the other questions.
+		brief, cancel := context.WithTimeout(ctx, answerTimeout/2)
+		defer cancel()
+
+		if f.warnings, f.err = previewInstall(brief, keep.Member, draft); f.err != nil {
+			return f
+		}
+	}
+
 	switch {
 	case dialable && keep.Owed && keep.Config != "":
 		u, err := c.newUpdate(keep.Change, Request{})
@@ -41,7 +52,7 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 		defer u.client.Close()
 
 		f.change, f.err = u.preview(ctx)
-		f.nodeID, f.warnings = u.NodeID, u.warnings
+		f.nodeID, f.warnings = u.NodeID, append(f.warnings, u.warnings...)
 
 		return f
 	case dialable && (keep.New || keep.Owed) && keep.NodeID == "":
@@ -55,7 +66,7 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 			name = "node " + keep.Target.String()
 		}
 
-		f.warnings = []string{name + ": may reboot, if it runs another config; the plan does not know enough to ask it"}
+		f.warnings = append(f.warnings, name+": may reboot, if it runs another config; the plan does not know enough to ask it")
 	}
 
 	return f
@@ -67,6 +78,12 @@ func (u *update) preview(ctx context.Context) (*Impact, error) {
 	if ca := u.wanted.MachineCA(); ca != "" && !u.Credentials.Trusts(ca) {
 		return nil, node.Errorf(u.Target, "its config is another cluster's: the Talos CA in it is not that of the credentials").
 			WithMend("take the config and talos_config from the same talos_gen_config")
+	}
+
+	if err := u.prepareMove(ctx); err != nil {
+		return nil, err
+	} else if u.moves() {
+		u.warnf("will move to %s with this change", u.destination)
 	}
 
 	s, err := u.assess(ctx, false)

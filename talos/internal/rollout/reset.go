@@ -165,7 +165,7 @@ func (r *removal) reach(ctx context.Context) (*machineconfig.Config, error) {
 		return active, nil
 	}
 
-	found, err := r.client.FindUnconfigured(ctx, err, r.Fingerprints)
+	found, err := r.findUnconfigured(ctx, r.client, err)
 	if found != nil || node.Is(err, node.Untrusted) {
 		r.outcome = Done
 
@@ -174,11 +174,7 @@ func (r *removal) reach(ctx context.Context) (*machineconfig.Config, error) {
 
 	if r.Target.Routed() && node.Is(err, node.EndpointMaintenance, node.Unreachable) {
 		if active, directErr := visit(ctx, r.direct(), readActive); directErr == nil {
-			r.client.Close()
-			r.Target = r.direct().Target
-			r.client, err = node.Dial(r.Target, r.Credentials)
-
-			return active, err
+			return active, r.turnTo(r.direct().Target)
 		}
 	}
 

@@ -34,6 +34,7 @@ type claim struct {
 	isNew  bool   // it is not in state yet
 	// wasConfigured is set if an earlier run saw it with its config.
 	wasConfigured bool
+	installs      bool // it is to get a first config
 	change        *Impact
 	failure       *Failure
 
@@ -142,6 +143,8 @@ func contradiction(a, b *claim) error {
 	case a.fate == kept && same && a.digest != "" && a.digest < b.digest:
 		return fmt.Errorf("node %s: two resources give this machine different configs\n"+
 			"One is %s, and the other is %s. Remove one, or merge their patches.", b.Target, a.describe(), b.describe())
+	case a.installs && b.installs && !same && a.Maintenance.Host != "" && a.Maintenance.Same(b.Maintenance) && a.Target.String() < b.Target.String():
+		return fmt.Errorf("nodes %s and %s have the same maintenance_address, %s; give each its own", a.Target, b.Target, a.Maintenance)
 	case !wipes || a.owner == b.owner:
 		return nil
 	case same:

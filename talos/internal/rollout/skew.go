@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/blang/semver/v4"
-	"github.com/siderolabs/talos/pkg/machinery/api/machine"
-	"github.com/siderolabs/talos/pkg/machinery/compatibility"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
@@ -55,18 +52,12 @@ func (u *update) checkVersions(ctx context.Context, active, next *machineconfig.
 	return nil
 }
 
-// checkSupport has nothing to say of a Talos that is newer than machinery.
 func checkSupport(talos node.Version, from, to semver.Version) error {
-	host, hostErr := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: string(talos)})
-	kubernetes, kubernetesErr := compatibility.ParseKubernetesVersion(to.String())
-
-	if moves(from, to) && hostErr == nil && kubernetesErr == nil {
-		if err := kubernetes.SupportedWith(host); err != nil && strings.Contains(err.Error(), " is too ") {
-			return err
-		}
+	if !moves(from, to) {
+		return nil
 	}
 
-	return nil
+	return unsupported(talos, to)
 }
 
 // checkSkew holds a node's change against the API servers that are ready. One that never became ready does not

@@ -91,7 +91,7 @@ func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node
 
 	summary, err := c.Disrupt(ctx, Disruption{
 		Member: request.Member, Timeout: request.Timeout, Change: request.Impact(), Failure: request.Failure,
-		Needed: u.needed, Prepare: u.prepare, Verify: u.verify, Finish: u.drain.lift,
+		Needed: u.needed, Prepare: u.prepare, Install: u.install, Verify: u.verify, Finish: u.drain.lift,
 		Start: func(ctx context.Context, client *node.Client) error { return u.start(ctx, watching, client) },
 	})
 
@@ -175,18 +175,24 @@ func (u *upgrade) prepare(ctx context.Context, client *node.Client) error {
 	return u.drain.run(ctx, client)
 }
 
-func (u *upgrade) start(ctx, watching context.Context, client *node.Client) (err error) {
-	if !u.before.Version.HasLifecycleService() {
-		u.failure = client.WatchUpgrade(watching)
-
-		return client.Upgrade(ctx, u.before.Version, u.Image)
+func (u *upgrade) install(ctx context.Context, client *node.Client) (err error) {
+	if u.before.Version.HasLifecycleService() {
+		u.announced, err = client.Install(ctx, u.pulled)
 	}
 
-	if u.announced, err = client.Install(ctx, u.pulled); err != nil {
-		return err
+	return err
+}
+
+func (u *upgrade) start(ctx, watching context.Context, client *node.Client) error {
+	if u.before.Version.HasLifecycleService() {
+		return client.Reboot(ctx)
 	}
 
-	return client.Reboot(ctx)
+	// Talos's own check waits for an etcd that is not there, and the guard has made the same one.
+	standing, _, err := standingOf(ctx, client)
+	u.failure = client.WatchUpgrade(watching)
+
+	return client.Upgrade(ctx, u.before.Version, u.Image, err == nil && standing != voting)
 }
 
 func (u *upgrade) verify(ctx context.Context, client *node.Client) (err error) {

@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
 	"slices"
+	"time"
 
 	"terraform-provider-talos/talos/internal/node"
 )
@@ -32,20 +34,48 @@ func (f *Failure) overlaps(other *Impact) bool {
 	return f != nil && other != nil && slices.ContainsFunc(f.Paths, func(path string) bool { return slices.Contains(other.Paths, path) })
 }
 
-// Over reports whether the node is back.
-func (f *Failure) Over(ctx context.Context, member Member) bool {
-	_, err := visit(ctx, member, func(ctx context.Context, c *node.Client) (struct{}, error) {
-		return struct{}{}, f.Health.check(ctx, c)
-	})
+// watchReturn gives the check that the node is back: as well as it was, with an API server that stays up.
+func (f *Failure) watchReturn(stable time.Duration) check {
+	if !f.Health.APIServer || !slices.ContainsFunc(f.Paths, apiServerPaths.MatchString) {
+		return f.Health.check
+	}
 
-	return err == nil
+	staysUp := watchStayingUp(stable)
+
+	return func(ctx context.Context, c *node.Client) error {
+		pod, err := c.APIServerPod(ctx)
+
+		return cmp.Or(err, f.Health.check(ctx, c), staysUp(c.Target(), pod))
+	}
+}
+
+// IsOver reports whether the node is back from the failure, or comes back in a few seconds.
+func (c *Coordinator) IsOver(ctx context.Context, f *Failure, member Member) bool {
+	return f.isOver(ctx, member, c.pace)
+}
+
+func (f *Failure) isOver(ctx context.Context, member Member, p pace) bool {
+	client, err := node.Dial(member.Target, member.Credentials)
+	if err != nil {
+		return false
+	}
+
+	defer client.Close()
+
+	within := func(limit time.Duration, done check) bool {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+
+		return node.Poll(ctx, func(ctx context.Context) error { return done(ctx, client) }) == nil
+	}
+
+	return within(answerTimeout, f.Health.check) && within(p.stable+answerTimeout, f.watchReturn(p.stable))
 }
 
 // victim is a Failure in the ledger, which also reaches other aliases, and lasts when state could not be written.
 type victim struct {
 	Failure
 	Target node.Target
-	NodeID string
 }
 
 // risk does something that the node may not come back from, and keeps the failure if it gives an error.
@@ -55,7 +85,7 @@ func (j *job) risk(change Impact, wanted string, before Health, do func() error)
 		failure.Paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(change.Paths, j.failure.Paths))))
 	}
 
-	content, _ := json.Marshal(victim{*failure, j.Target, j.NodeID}) // It holds only text and flags.
+	content, _ := json.Marshal(victim{*failure, j.Target}) // It holds only text and flags.
 	entry := j.cluster.ledger.write(victimEntry, j.key(), content)
 
 	err := do()
@@ -81,7 +111,7 @@ func (j *job) awaitReturn(ctx context.Context) error {
 		return nil
 	}
 
-	err := j.awaitRecovery(ctx, baseline{Health: j.failure.Health})
+	err := j.await(ctx, j.failure.watchReturn(min(j.pace.stable, j.timeout/8)))
 	if err == nil {
 		j.recovered()
 	}
@@ -89,10 +119,10 @@ func (j *job) awaitReturn(ctx context.Context) error {
 	return err
 }
 
-// checkVictims refuses a change that another node has not come back from.
+// checkVictims gives a passing error while another node has not come back from the change.
 func (j *job) checkVictims(ctx context.Context, change Impact) error {
 	for _, c := range j.roster.in(j.cluster.ledger.cluster) {
-		if c.failure.overlaps(&change) && !c.is(j.Member) && !c.failure.Over(ctx, c.Member) {
+		if c.failure.overlaps(&change) && !c.is(j.Member) && !c.failure.isOver(ctx, c.Member, j.pace) {
 			return errHeldBack(j.Target, c.Target)
 		}
 	}
@@ -104,7 +134,7 @@ func (j *job) checkVictims(ctx context.Context, change Impact) error {
 			continue
 		}
 
-		if !v.Over(ctx, Member{Target: v.Target, Credentials: j.Credentials}) {
+		if !v.isOver(ctx, Member{Target: v.Target, Credentials: j.Credentials}, j.pace) {
 			held := errHeldBack(j.Target, v.Target)
 
 			return held.WithMend(held.Mend + "; if that machine is gone for good, delete " + path)
@@ -117,6 +147,6 @@ func (j *job) checkVictims(ctx context.Context, change Impact) error {
 }
 
 func errHeldBack(target, victim node.Target) *node.Error {
-	return node.Errorf(target, "this change is held back, because node %s has not come back from it", victim).
-		WithMend("take the change back or correct it, or bring that node back")
+	return node.Pending(target, "held back, because node %s has not come back from this change", victim).
+		WithMend("take the change back or correct it, or bring that node back, which may only take time")
 }

@@ -1,0 +1,32 @@
+package node
+
+import (
+	"context"
+
+	"github.com/siderolabs/talos/pkg/machinery/client"
+)
+
+// Disks is what a node could install to.
+type Disks struct {
+	// Writable are paths such as "/dev/sda". A container has none.
+	Writable []string
+	// Installed is set if one of them holds Talos already.
+	Installed bool
+}
+
+// Disks works in maintenance mode.
+func (c *Client) Disks(ctx context.Context) (Disks, error) {
+	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (disks Disks, err error) {
+		reply, err := talos.Disks(ctx)
+
+		for _, disk := range only(reply.GetMessages()).GetDisks() {
+			disks.Installed = disks.Installed || disk.GetSystemDisk()
+
+			if !disk.GetReadonly() {
+				disks.Writable = append(disks.Writable, disk.GetDeviceName())
+			}
+		}
+
+		return disks, err
+	})
+}

@@ -1,0 +1,115 @@
+package rollout_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/talostest"
+)
+
+func (f *fixture) joiner(joinTime time.Duration) *talostest.Node {
+	return f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, ""), JoinTime: joinTime})
+}
+
+func (f *fixture) upgrade(n *talostest.Node, version string, timeout time.Duration) error {
+	image, err := node.ParseImage("ghcr.io/siderolabs/installer:" + version)
+	require.NoError(f.t, err)
+
+	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Member: f.member(n), Image: image, Timeout: timeout})
+
+	return err
+}
+
+func TestABootstrapAndUpgradesInOneRunEndWithThreeVoters(t *testing.T) {
+	for from, to := range map[string]string{"v1.12.6": "v1.12.11", "v1.13.8": "v1.13.9"} {
+		t.Run(from, func(t *testing.T) {
+			t.Parallel()
+
+			f := newFixture(t)
+			f.talos = from
+
+			for range 3 {
+				f.joiner(2 * time.Second)
+			}
+
+			_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(f.controlPlanes[0])})
+			require.NoError(t, err)
+
+			var upgrades []<-chan error
+			for _, n := range f.controlPlanes {
+				upgrades = append(upgrades, background(func() error { return f.upgrade(n, to, 30*time.Second) }))
+			}
+
+			for _, upgrade := range upgrades {
+				require.NoError(t, <-upgrade)
+			}
+
+			require.NoError(t, f.Settle())
+			assert.Len(t, f.EtcdVoters(), 3)
+		})
+	}
+}
+
+func TestANodeThatJoinsWhileItInstallsIsNotRebootedAsALearner(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t)
+	founder := f.boot(1, 0).controlPlanes[0]
+	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{
+		Config: f.config(machineconfig.ControlPlane, ""), Version: "v1.13.8", JoinTime: 3 * time.Second, InstallTime: 1500 * time.Millisecond,
+	})
+
+	upgrade := background(func() error { return f.upgrade(n, "v1.13.9", 30*time.Second) })
+
+	f.await("the installer", func() bool { return n.Calls("LifecycleService/Upgrade") > 0 })
+
+	byHand, err := node.Dial(f.member(founder).Target, f.credentials)
+	require.NoError(t, err)
+
+	defer byHand.Close()
+
+	require.NoError(t, byHand.Bootstrap(t.Context(), false))
+	require.NoError(t, <-upgrade)
+	require.NoError(t, f.Settle())
+	assert.Len(t, f.EtcdVoters(), 2)
+}
+
+func TestALearnerIsNotRebootedAndItsCureIsNamed(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+	n := f.joiner(time.Hour)
+	f.await("the learner", func() bool { return len(f.EtcdMembers()) == 2 })
+
+	_, err := f.applyWhole(2*shortWait, f.change(n, rebootPatch, rollout.ModeAuto))
+	require.ErrorContains(t, err, "learner")
+	require.ErrorContains(t, err, "talosctl reset")
+	assert.Zero(t, n.Reboots())
+
+	// A change that needs no reboot may be what lets it catch up.
+	f.mustApply(f.change(n, networkPatch, rollout.ModeAuto))
+}
+
+func TestAnUpgradeBeforeBootstrapNeedsNoEtcd(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t)
+	f.talos = "v1.12.6"
+	n := f.boot(1, 0).controlPlanes[0]
+
+	require.NoError(t, f.upgrade(n, "v1.12.11", 20*time.Second))
+	assert.Equal(t, "v1.12.11", n.Version())
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+
+	_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Member: f.member(n)})
+	require.NoError(t, err)
+}

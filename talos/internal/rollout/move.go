@@ -1,0 +1,89 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// prepareMove turns to the old address if the config is what takes the machine there to the new one: it gives the
+// machine that address under the same hostname, and nothing answers there yet.
+func (u *update) prepareMove(ctx context.Context) error {
+	from := u.change.From
+	if from == nil {
+		return nil
+	}
+
+	addresses := u.Target.Node.IPs(ctx)
+	assigns := func(config *machineconfig.Config) bool {
+		return slices.ContainsFunc(config.StaticAddresses(), func(address string) bool { return slices.Contains(addresses, address) })
+	}
+
+	if !assigns(u.wanted) {
+		return nil
+	}
+
+	active, err := visit(ctx, *from, readActive)
+	if err != nil || assigns(active) || active.Role() != u.wanted.Role() ||
+		active.Hostname() != "" && u.wanted.Hostname() != "" && active.Hostname() != u.wanted.Hostname() {
+		return nil //nolint:nilerr // Then the new address is all that there is to go by.
+	}
+
+	// Silence takes long to tell, and must leave a plan the time for its other questions.
+	brief, cancel := context.WithTimeout(ctx, answerTimeout/3)
+	defer cancel()
+
+	if _, err = u.client.Version(brief); !node.Is(err, node.Unreachable) {
+		return nil
+	}
+
+	if u.change.Mode == ModeStaged {
+		return verdict{node.Errorf(from.Target, `cannot move to %s in mode "staged", which leaves it at its old address`, u.Target).
+			WithMend("use another mode for this change")}
+	}
+
+	u.origin, u.destination = from.Target, u.Target
+	u.NodeID, u.change.Insecure, u.change.MayBeAbsent = from.NodeID, false, false
+
+	return u.turnTo(u.origin)
+}
+
+func (u *update) moves() bool { return u.destination != node.Target{} }
+
+// arrive follows a machine that was sent to its new address.
+func (u *update) arrive() error {
+	if !u.moves() {
+		return nil
+	}
+
+	return u.turnTo(u.destination)
+}
+
+// turnTo has the job reach its machine another way.
+func (j *job) turnTo(target node.Target) error {
+	client, err := node.Dial(target, j.Credentials)
+	if err != nil {
+		return err
+	}
+
+	j.client.Close()
+	j.Target, j.client = target, client
+
+	return nil
+}
+
+// findUnconfigured is the client's FindUnconfigured, for a machine that may wait at another address.
+func (m Member) findUnconfigured(ctx context.Context, c *node.Client, err error) (*node.Unconfigured, error) {
+	found, err := c.FindUnconfigured(ctx, err, m.Fingerprints)
+	if (m.Maintenance == node.Address{}) || !node.Is(err, node.Unreachable, node.EndpointMaintenance) {
+		return found, err
+	}
+
+	if found, _ = node.FindAt(ctx, m.Maintenance); found != nil {
+		return found, nil
+	}
+
+	return nil, err
+}

@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/compatibility"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// preflight holds a first config against a machine in maintenance mode, and sends it nothing. Talos takes a config
+// with a wrong disk or installer, and fails later where only its console tells. What the machine does not say passes.
+func preflight(ctx context.Context, c *node.Client, config *machineconfig.Config) (warnings []string, err error) {
+	disks, _ := c.Disks(ctx)
+	running, _ := c.MaintenanceVersion(ctx)
+	releases := []node.Version{running}
+
+	if install := config.Install(); !disks.Installed && len(disks.Writable) > 0 {
+		// A longer path is a link, which the list does not show.
+		if path.Dir(install.Disk) == "/dev" && !slices.Contains(disks.Writable, install.Disk) {
+			return nil, verdict{node.Errorf(c.Target(), "has no disk %s to install to", install.Disk).
+				WithMend("set install_disk to one of " + strings.Join(disks.Writable, ", "))}
+		}
+
+		if image, err := node.ParseImage(install.Image); err == nil {
+			warnings, releases = CheckInstaller(ctx, c, image), append(releases, image.Version)
+
+			// From 1.11 the system that installs checks the config too.
+			if !running.AtLeast(1, 11) {
+				releases = releases[1:]
+			}
+		}
+	}
+
+	wanted := versionsOf(config)
+
+	for _, release := range releases {
+		if problem := cmp.Or(unsupported(release, wanted.kubelet), unsupported(release, wanted.apiServer)); problem != nil {
+			return nil, verdict{node.Errorf(c.Target(), "%v", problem).
+				WithMend("set kubernetes_version to one that it supports, or boot and install a Talos that does")}
+		}
+	}
+
+	return warnings, nil
+}
+
+// unsupported has nothing to say of a version that is unknown, or of a Talos that is newer than machinery.
+func unsupported(talos node.Version, kubernetes semver.Version) error {
+	if !known(kubernetes) {
+		return nil
+	}
+
+	host, hostErr := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: string(talos)})
+	version, versionErr := compatibility.ParseKubernetesVersion(kubernetes.String())
+
+	if hostErr == nil && versionErr == nil {
+		if err := version.SupportedWith(host); err != nil && strings.Contains(err.Error(), " is too ") {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// previewInstall needs no credentials, so it also serves a cluster whose secrets are yet to be made.
+func previewInstall(ctx context.Context, member Member, draft string) (warnings []string, err error) {
+	config, err := machineconfig.Parse(draft)
+	if err != nil {
+		return nil, err
+	}
+
+	found, err := node.FindAt(ctx, cmp.Or(member.Maintenance, member.Target.Node))
+	if err != nil {
+		return nil, nil //nolint:nilerr // The apply checks one that does not answer yet.
+	}
+
+	client, err := found.Dial(member.Fingerprints)
+	if err != nil {
+		return nil, nil //nolint:nilerr // The fingerprint changes with each boot, so that is for the apply too.
+	}
+
+	defer client.Close()
+
+	return preflight(ctx, client, config)
+}
