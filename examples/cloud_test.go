@@ -125,6 +125,7 @@ func (c *cloud) create(kind, id string, args arguments, chosen map[string]any) (
 		c.userData = append(c.userData, args.UserData)
 		c.machines[id], err = c.Start(talostest.NodeOptions{
 			Address: private, Listen: public + ":50000", Aliases: []string{public}, Hostname: args.Name, Config: args.UserData,
+			Platform: "digital-ocean",
 		})
 	case "openstack_lb_loadbalancer_v2":
 		chosen["vip_port_id"] = loadBalancerPort
@@ -156,6 +157,7 @@ func (c *cloud) bootServer(p *port, args arguments) (_ *talostest.Node, err erro
 
 	p.node, err = c.Start(talostest.NodeOptions{
 		Address: p.fixed, Listen: cmp.Or(p.floating, c.newAddress()) + ":50000", Hostname: args.Name, Config: args.UserData,
+		Platform: "openstack",
 	})
 
 	return p.node, err

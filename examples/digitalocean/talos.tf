@@ -1,12 +1,22 @@
+locals {
+  # An installer sets the node's platform, and the default one is for bare metal.
+  installer = "factory.talos.dev/digital-ocean-installer/${var.schematic}:${var.talos_version}"
+}
+
 resource "talos_gen_config" "this" {
   cluster_name       = var.cluster_name
   cluster_endpoint   = "https://${digitalocean_loadbalancer.kubernetes.ip}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
+  install_image      = local.installer
 
   # Droplets have a public address too. These keep the cluster's own traffic in the VPC.
-  config_patch               = concat([yamlencode({ machine = { kubelet = { nodeIP = { validSubnets = [var.network_cidr] } } } })], var.config_patch)
-  config_patch_control_plane = [yamlencode({ cluster = { etcd = { advertisedSubnets = [var.network_cidr] } } })]
+  config_patch = concat([yamlencode({ machine = { kubelet = { nodeIP = { validSubnets = [var.network_cidr] } } } })], var.config_patch)
+  config_patch_control_plane = [
+    yamlencode({ cluster = { etcd = { advertisedSubnets = [var.network_cidr] } } }),
+    # Flannel would take the link of the default route, the public eth0.
+    yamlencode({ cluster = { network = { cni = { name = "flannel", flannel = { extraArgs = ["--iface=eth1"] } } } } }),
+  ]
 }
 
 # A Droplet boots from its user data. From then on these carry each change to it.

@@ -1,8 +1,14 @@
+locals {
+  # An installer sets the node's platform, and the default one is for bare metal.
+  installer = "factory.talos.dev/openstack-installer/${var.schematic}:${var.talos_version}"
+}
+
 resource "talos_gen_config" "this" {
   cluster_name       = var.cluster_name
   cluster_endpoint   = "https://${openstack_networking_floatingip_v2.kubernetes.address}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
+  install_image      = local.installer
   config_patch       = var.config_patch
 
   # A floating IP is NAT: it is on none of the node's interfaces, so its certificate must be told.

@@ -29,6 +29,16 @@ run "create" {
   }
 
   assert {
+    condition     = yamldecode(talos_gen_config.this.worker_config).machine.install.image == "factory.talos.dev/digital-ocean-installer/${var.schematic}:${var.talos_version}"
+    error_message = "The installer is for another platform."
+  }
+
+  assert {
+    condition     = try(contains(yamldecode(talos_gen_config.this.control_plane_config).cluster.network.cni.flannel.extraArgs, "--iface=eth1"), false)
+    error_message = "Pod traffic leaves the VPC."
+  }
+
+  assert {
     condition     = local_sensitive_file.talosconfig.file_permission == "0600" && local_sensitive_file.kubeconfig.file_permission == "0600"
     error_message = "Others can read a credentials file."
   }

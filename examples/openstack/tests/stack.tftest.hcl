@@ -28,6 +28,11 @@ run "create" {
   }
 
   assert {
+    condition     = yamldecode(talos_gen_config.this.worker_config).machine.install.image == "factory.talos.dev/openstack-installer/${var.schematic}:${var.talos_version}"
+    error_message = "The installer is for another platform."
+  }
+
+  assert {
     condition     = local_sensitive_file.talosconfig.file_permission == "0600" && local_sensitive_file.kubeconfig.file_permission == "0600"
     error_message = "Others can read a credentials file."
   }
