@@ -17,7 +17,7 @@ import (
 	"terraform-provider-talos/talos/talostest"
 )
 
-func listens(endpoint string) bool {
+func accepts(endpoint string) bool {
 	conn, err := net.Dial("tcp", endpoint)
 
 	return err == nil && conn.Close() == nil
@@ -85,7 +85,7 @@ func TestAnAddressFollowsTheConfig(t *testing.T) {
 
 		_, err := f.apply(c, auto, f.patched(f.controlPlane, fmt.Sprintf(patch, static)))
 		require.NoError(t, err)
-		assert.False(t, listens(before))
+		assert.False(t, accepts(before))
 		f.settle()
 
 		assert.Equal(t, static, n.Address())
@@ -121,5 +121,5 @@ func TestANodeNeverTakesAnAddressOutsideLoopback(t *testing.T) {
 	assert.Equal(t, lease, n.Endpoint())
 
 	n.Wipe()
-	assert.True(t, listens(lease))
+	assert.True(t, accepts(lease))
 }
