@@ -40,7 +40,8 @@ func (c *cluster) possibleMoves(configs map[string]string) map[string]string {
 			}
 
 			if i := slices.IndexFunc(removed, func(old nodeSpec) bool { return n.mayBe(old) && alike(position, n, old) }); i >= 0 {
-				moves[n.address], removed = removed[i].address, slices.Delete(removed, i, i+1)
+				moves[n.address] = removed[i].address
+				removed = slices.Delete(removed, i, i+1)
 			}
 		}
 	}

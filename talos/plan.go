@@ -57,7 +57,9 @@ func (c *call) relayWarnings(failure error) {
 	defer c.unshown.Unlock()
 
 	if c.replacing() && failure == nil {
-		c.unshown.warnings = append(c.unshown.warnings, c.warnings...)
+		for _, warning := range c.warnings {
+			c.unshown.warnings = append(c.unshown.warnings, errors.New(warning.Error())) // It is about no argument there.
+		}
 	} else {
 		c.warnings, c.unshown.warnings = slices.Concat(c.warnings, c.unshown.warnings), nil
 	}

@@ -139,9 +139,11 @@ func TestARolloutSurvivesTheProvidersDeath(t *testing.T) {
 		_, err := command.Wait()
 		require.Error(t, err)
 
-		// The next run begins while that node is still down, and knows nothing of it.
+		// The next run begins while that node is still down, on another machine, which knows nothing of it.
 		// Node blocks look at the other two and then wait for it. Resources try the gate again and again.
 		looks := r.count("EtcdMemberList") + map[layout]int{asNodeBlocks: 2, asForEach: 5}[form]
+
+		r.Setenv("TMPDIR", shortTempDir(t))
 		command = r.Stack.Start("apply")
 
 		require.Eventually(t, func() bool { return r.count("EtcdMemberList") >= looks }, 3*time.Minute, 5*time.Millisecond)

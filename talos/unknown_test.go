@@ -134,6 +134,7 @@ func TestGenConfigWithEachArgumentUnknown(t *testing.T) {
 			"node.address": address, "node.endpoint": address, "node.role": `"controlplane"`, "node.mode": `"auto"`,
 			"node.config_patch": `["machine: {nodeLabels: {e: ${local.round}}}"]`, "node.insecure": "true",
 			"node.cert_fingerprint": fmt.Sprintf("[%q]", n.Fingerprint()), "node.reset_on_destroy": "false", "node.wipe": `"state"`,
+			"node.maintenance_address": address,
 		}
 
 		const dynamicBlock = `resource "talos_gen_config" "dynamic" {
@@ -175,7 +176,7 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 			"resource talos_apply_config": connectedTo(address, map[string]string{
 				"config": `file("controlplane.yaml")`, "config_wo": `""`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`,
 				"role": `"controlplane"`, "mode": `"auto"`, "insecure": "false", "cert_fingerprint": `[""]`,
-				"reset_on_destroy": "false", "wipe": `"state"`,
+				"reset_on_destroy": "false", "wipe": `"state"`, "maintenance_address": address,
 			}),
 			"resource talos_bootstrap": connectedTo(address, map[string]string{
 				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`,

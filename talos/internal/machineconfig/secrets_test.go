@@ -123,7 +123,7 @@ func TestIssueClient(t *testing.T) {
 
 func TestTalosconfigIsWhatMachineryWrites(t *testing.T) {
 	t.Parallel()
-	client := ClientCertificate{CA: "ca", Crt: "crt", Key: "key"}
+	client := ClientCertificate{CA: "ca", Crt: "crt", Key: "key", Endpoints: []string{"192.0.2.1"}}
 	text, err := client.Talosconfig("demo", []string{"192.0.2.1"}, []string{"a.example.com"})
 	require.NoError(t, err)
 	loaded, err := clientconfig.FromString(text)

@@ -61,7 +61,8 @@ type bootstrap struct {
 
 	hasData bool
 	bootID  string
-	holder  string // another control plane that has etcd data
+	virtual []string // its virtual IPs
+	holder  string   // another control plane that has etcd data
 	called  bool
 }
 
@@ -114,6 +115,8 @@ func (b *bootstrap) look(ctx context.Context) error {
 	if active.Role() != machineconfig.ControlPlane {
 		return &node.Error{Target: b.Target, Kind: node.Worker, Problem: "is a worker, and only a control plane can be bootstrapped", Mend: "name a control plane instead"}
 	}
+
+	b.virtual = active.VirtualIPs()
 
 	if _, err = statusIfUp(ctx, b.client); err != nil {
 		return err
@@ -178,8 +181,11 @@ func (b *bootstrap) found(ctx context.Context) (err error) {
 }
 
 // named are the control planes that the HCL names: to this resource, or to another that this run has planned.
-func (b *bootstrap) named() []node.Address {
-	addresses := slices.Concat(b.request.ControlPlanes, b.request.Endpoints)
+func (b *bootstrap) named(ctx context.Context) []node.Address {
+	// A virtual IP cannot answer before there is an etcd.
+	addresses := slices.Concat(b.request.ControlPlanes, filter(b.request.Endpoints, func(endpoint node.Address) bool {
+		return len(b.virtual) == 0 || !slices.ContainsFunc(endpoint.IPs(ctx), func(ip string) bool { return slices.Contains(b.virtual, ip) })
+	}))
 
 	for _, c := range b.roster.in(b.cluster.ledger.cluster) {
 		if c.fate == kept && c.role == machineconfig.ControlPlane && !slices.ContainsFunc(addresses, c.Target.Node.Same) {
@@ -197,7 +203,7 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 		return "", err
 	}
 
-	for _, address := range b.named() {
+	for _, address := range b.named(ctx) {
 		peers = append(peers, node.Peer{Addresses: []node.Address{address}, ControlPlane: true})
 	}
 
@@ -211,7 +217,10 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 	}
 
 	for i, err := range errs {
-		if err != nil && !node.Passing(err) {
+		// A talosconfig may list more than this cluster's control planes.
+		if node.Is(err, node.Worker, node.ForeignCA) && slices.Contains(b.request.Endpoints, peers[i].Addresses[0]) {
+			errs[i] = nil
+		} else if err != nil && !node.Passing(err) {
 			return "", node.Errorf(b.Target, "not bootstrapped, because control plane %s cannot be asked whether it has etcd data: %s", peers[i].Addresses[0], node.Problem(err)).
 				WithMend("check control_plane_nodes and the endpoints of the talosconfig")
 		}

@@ -2,11 +2,15 @@ package rollout_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/talostest"
 )
 
 func TestRunsOnOneMachineShareTheLock(t *testing.T) {
@@ -58,4 +62,29 @@ func TestAConfigIsNotSentToAnotherMachineThanStateKnows(t *testing.T) {
 	_, err := f.applyWhole(patience, change)
 	require.ErrorContains(t, err, "another machine")
 	assert.Zero(t, calls("ApplyConfiguration", f.workers...))
+}
+
+func TestABootstrapWaitsForTheTalosconfigsEndpointsUnlessTheyCannotHaveData(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t)
+	virtual, silent := f.ReserveAddress(), f.ReserveAddress()
+	patch := "machine: {network: {interfaces: [{interface: eth0, dhcp: true, vip: {ip: " + virtual + "}}]}}"
+	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, patch)})
+	worker := f.boot(0, 1).workers[0]
+
+	bootstrap := func(timeout time.Duration, endpoints ...string) error {
+		request := rollout.BootstrapRequest{Member: f.member(n), Timeout: timeout}
+		for _, endpoint := range endpoints {
+			request.Endpoints = append(request.Endpoints, node.Address{Host: endpoint})
+		}
+
+		_, err := f.Bootstrap(t.Context(), request)
+
+		return err
+	}
+
+	require.ErrorContains(t, bootstrap(shortWait, silent), "control plane "+silent+" may have etcd data")
+	require.NoError(t, bootstrap(patience, virtual, worker.Address(), n.Address()))
+	assert.Equal(t, 1, f.EtcdClusters())
 }

@@ -46,20 +46,19 @@ func (l ledger) path(kind, key string) string {
 	return filepath.Join(l.folder(), fmt.Sprintf("%.16s.%s.%.8x", l.cluster, kind, sha256.Sum256([]byte(key))))
 }
 
-// write gives an entry that is locked until it is closed or its process ends, or nil if it cannot be written.
-func (l ledger) write(kind, key string, content []byte) *flock.Flock {
-	if l.folder() == "" {
-		return nil
-	}
+// write does nothing where it cannot: the lock warns of that.
+func (l ledger) write(kind, key string, content []byte) (written bool) {
+	return l.folder() != "" && os.WriteFile(l.path(kind, key), content, 0o600) == nil
+}
 
+// hold writes an entry that is locked until it is released or its process ends.
+func (l ledger) hold(kind, key string, content []byte) (release func()) {
 	entry := flock.New(l.path(kind, key))
-	if os.WriteFile(entry.Path(), content, 0o600) != nil {
-		return nil
+	if l.write(kind, key, content) {
+		_, _ = entry.TryLock() // Unlocked, it only counts sooner.
 	}
 
-	_, _ = entry.TryLock() // Unlocked, it only counts sooner.
-
-	return entry
+	return func() { _ = entry.Close() }
 }
 
 func (l ledger) remove(kind, key string) {

@@ -101,7 +101,7 @@ func (p *planning) planKeeps(ctx context.Context) error {
 		f := p.forecast(ctx, keep)
 		c := p.claim(keep.Member, keep.Role, kept)
 		c.NodeID, c.digest, c.isNew, c.change = cmp.Or(f.nodeID, keep.NodeID), keep.Digest, keep.New, f.change
-		c.wasConfigured, c.installs = keep.WasConfigured, keep.Insecure && c.NodeID == ""
+		c.wasConfigured, c.installs = keep.WasConfigured, keep.Insecure && c.NodeID == "" && c.located()
 
 		if keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !p.IsOver(ctx, keep.Failure, keep.Member) {
 			c.failure = keep.Failure
@@ -143,9 +143,7 @@ func (p *planning) planReleases(ctx context.Context) {
 
 			continue
 		case undecided:
-			if entry := ledger.write(undecidedEntry, release.Target.String(), nil); entry != nil {
-				_ = entry.Close()
-			}
+			ledger.write(undecidedEntry, release.Target.String(), nil)
 
 			if !release.wipes() {
 				continue

@@ -69,24 +69,28 @@ func unsupported(talos node.Version, kubernetes semver.Version) error {
 	return nil
 }
 
-// previewInstall needs no credentials, so it also serves a cluster whose secrets are yet to be made.
-func previewInstall(ctx context.Context, member Member, draft string) (warnings []string, err error) {
-	config, err := machineconfig.Parse(draft)
-	if err != nil {
-		return nil, err
+// previewInstall needs no credentials, so it also serves a cluster whose secrets are yet to be made. It reports
+// whether it found the machine in maintenance mode.
+func previewInstall(ctx context.Context, member Member, draft string) (f forecast, blank bool) {
+	// A silent address must leave time for the plan's other questions.
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	defer cancel()
+
+	found, _ := node.FindAt(ctx, cmp.Or(member.Maintenance, member.Target.Node))
+	if found == nil {
+		return f, false
 	}
 
-	found, err := node.FindAt(ctx, cmp.Or(member.Maintenance, member.Target.Node))
-	if err != nil {
-		return nil, nil //nolint:nilerr // The apply checks one that does not answer yet.
+	// The fingerprint changes with each boot, so a wrong one is the apply's to report.
+	if client, err := found.Dial(member.Fingerprints); err == nil {
+		defer client.Close()
+
+		var config *machineconfig.Config
+
+		if config, f.err = machineconfig.Parse(draft); f.err == nil {
+			f.warnings, f.err = preflight(ctx, client, config)
+		}
 	}
 
-	client, err := found.Dial(member.Fingerprints)
-	if err != nil {
-		return nil, nil //nolint:nilerr // The fingerprint changes with each boot, so that is for the apply too.
-	}
-
-	defer client.Close()
-
-	return preflight(ctx, client, config)
+	return f, true
 }

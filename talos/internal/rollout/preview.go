@@ -32,12 +32,10 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 
 	dialable := keep.Target.Endpoint != node.Address{} && keep.Credentials.Cluster() != ""
 
-	if draft := cmp.Or(keep.Config, keep.Draft); keep.Insecure && draft != "" && keep.Target.Node != (node.Address{}) {
-		// A silent address must leave time for the other questions.
-		brief, cancel := context.WithTimeout(ctx, answerTimeout/2)
-		defer cancel()
+	blank := false
 
-		if f.warnings, f.err = previewInstall(brief, keep.Member, draft); f.err != nil {
+	if draft := cmp.Or(keep.Config, keep.Draft); keep.Insecure && draft != "" && keep.Target.Node != (node.Address{}) {
+		if f, blank = previewInstall(ctx, keep.Member, draft); f.err != nil {
 			return f
 		}
 	}
@@ -60,7 +58,7 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 	}
 
 	// Without a config or credentials, a new node's cluster does not exist yet.
-	if keep.Owed && keep.Mode.mayReboot() && (!keep.New || keep.Config != "" || keep.Credentials.Cluster() != "") {
+	if keep.Owed && !blank && keep.Mode.mayReboot() && (!keep.New || keep.Config != "" || keep.Credentials.Cluster() != "") {
 		name := "a node whose address is known only after apply"
 		if (keep.Target.Node != node.Address{}) {
 			name = "node " + keep.Target.String()

@@ -86,15 +86,18 @@ func (j *job) risk(change Impact, wanted string, before Health, do func() error)
 	}
 
 	content, _ := json.Marshal(victim{*failure, j.Target}) // It holds only text and flags.
-	entry := j.cluster.ledger.write(victimEntry, j.key(), content)
 
+	// It is written ahead for a run that is killed, and counts once its lock is gone.
+	release := j.cluster.ledger.hold(victimEntry, j.key(), content)
 	err := do()
-	if entry != nil {
-		_ = entry.Close()
-	}
 
-	if j.failure = failure; err == nil {
+	release()
+
+	if err == nil {
 		j.recovered()
+	} else {
+		j.failure = failure
+		j.cluster.ledger.write(victimEntry, j.key(), content) // Another may have seen it well before it was locked.
 	}
 
 	return err
