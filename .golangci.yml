@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, examples]
+  build-tags: [e2e, examples, talos]
 
 linters:
   default: standard

@@ -9,9 +9,12 @@ CLI =
 # Which tests to run, such as make test PACKAGES=./talos TESTFLAGS='-run Bootstrap'.
 PACKAGES = ./...
 TESTFLAGS =
+# How many random sequences of edits make soak runs, and from which seed.
+SEQUENCES = 300
+SEED = 1
 
 # Recipes read these from the environment, so that they stay text.
-export VERSION AS PREBUILT CLI
+export VERSION AS PREBUILT CLI NODES DISK UPGRADE_TO
 
 # $(call with,TOOLS) COMMAND runs COMMAND with TOOLS on PATH, installing those that are missing.
 with = path=$$(go run ./scripts/tools $(1)) && PATH="$$path"
@@ -25,7 +28,7 @@ race = $(if $(filter linux-0,$(shell go env GOOS)-$(shell go env CGO_ENABLED)),$
 
 real_parts = etcd etcdctl kube-apiserver kubectl
 
-.PHONY: help build install uninstall demo test test-e2e test-examples bench lint docs docs-check \
+.PHONY: help build install uninstall demo test test-e2e test-examples test-talos test-talos-sim soak soak-check bench lint docs docs-check \
 	links-check tidy-check fmt-check workflows-check nix-check release-config-check release-check release clean
 
 help: ## List the targets
@@ -43,8 +46,9 @@ uninstall: ## Undo make install, given the same AS and VERSION
 demo: ## Bring up a simulated cluster, change a patch, and clean up
 	@cli=$${CLI:-$$(go run ./scripts/tools -cli)} && scripts/demo.sh "$$cli"
 
+# The tests mostly wait for nodes, so more run at once than a small machine has cores.
 test: ## Run the unit and acceptance tests under both CLIs
-	$(call with,tofu terraform talosctl kubectl) go test $(race) -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	$(call with,tofu terraform talosctl kubectl) go test $(race) -parallel 6 -timeout 60m $(TESTFLAGS) $(PACKAGES)
 
 test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
 	$(call with,tofu terraform talosctl $(real_parts)) go test $(race) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
@@ -52,13 +56,25 @@ test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
 test-examples: ## Validate the examples, and run the stacks against a mock cloud (Linux)
 	$(call with,tofu terraform terraform-provider-local terraform-provider-kubernetes) go test -count 1 -timeout 30m -tags examples $(TESTFLAGS) ./examples
 
+test-talos: ## WIPE the machines in NODES="…" by taking them through a cluster's life
+	$(call with,tofu terraform) go test -count 1 -v -timeout 2h -tags talos ./talos/lifecycle
+
+test-talos-sim: ## Run that suite against simulated nodes of three releases (Linux)
+	$(call with,tofu terraform) scripts/test-talos.sh
+
+soak: ## Run many random sequences of edits (slow)
+	$(call with,tofu terraform) go test -count 1 -parallel 12 -timeout 0 -run '^TestRandomEdits$$' $(TESTFLAGS) ./talos -sequences $(SEQUENCES) -first-seed $(SEED)
+
+soak-check: ## Check that those sequences find a wipe when the roster or the identity check is off
+	$(call with,tofu terraform) scripts/soak-check.sh
+
 bench: build ## Measure plan time and size against their targets, then run the Go benchmarks
 	$(call with,tofu) go run ./scripts/bench dist/terraform-provider-talos
 	$(call with,tofu terraform talosctl) go test -p 1 -timeout 30m -run '^$$' -bench . -benchmem $(TESTFLAGS) $(PACKAGES)
 
 lint: ## Run golangci-lint and go vet
 	$(call with,golangci-lint) golangci-lint run
-	go vet -tags e2e,examples ./...
+	go vet -tags e2e,examples,talos ./...
 	cd examples/mockcloud && go vet ./...
 
 docs: ## Generate docs/
