@@ -185,6 +185,49 @@ func TestReplaceWipesOneMemberButNotWithCreateBeforeDestroyNorTheLast(t *testing
 	})
 }
 
+func TestACreateBeforeDestroyThatFailedHalfwayWipesNothing(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newFleet(t, s, asForEach, 1, 1)
+		worker := f.instance(f.machines[1])
+		dependent := func(command string) string {
+			return fmt.Sprintf("resource \"terraform_data\" \"after\" {\ntriggers_replace = %s.id\n"+
+				"provisioner \"local-exec\" {\ncommand = %q\n}\n}\n", worker, command)
+		}
+
+		f.resources, f.more = "lifecycle {\ncreate_before_destroy = true\n}", dependent("true")
+		f.up()
+
+		f.more = dependent("false")
+		f.fails("apply", "-replace="+worker)
+
+		f.more = dependent("true")
+		assert.Contains(t, f.fails("apply"), "If a create_before_destroy failed halfway")
+		f.Run("state", "rm", worker)
+		f.Apply()
+		f.assertUntouched()
+		f.PlanEmpty()
+	})
+}
+
+func TestASwapForgetsAWorkerThatWasDestroyedOrIsToBeSpared(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newFleet(t, s, asForEach, 1, 2).up()
+		destroyed := f.machines[1]
+
+		for i := 1; i <= 2; i++ {
+			successor := f.blank(workerRole, false, talostest.NodeOptions{})
+			successor.key, successor.reset = f.machines[i].key, i == 1
+			f.machines[i] = successor
+		}
+
+		f.plan("-out=saved")
+		destroyed.PowerOff()
+		assert.Contains(t, acctest.OneLine(f.Apply("saved")), "node "+destroyed.Address()+": was not reset, because it has stopped answering")
+		assert.Zero(t, f.calls("Reset"))
+		f.PlanEmpty()
+	})
+}
+
 func TestEtcdsLastCopyGoesOnlyWithTheWholeCluster(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
 		f := newFleet(t, s, form, 1, 1).up()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos"
 	"terraform-provider-talos/talos/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -186,5 +187,15 @@ func TestAConfigWithoutSecretsShowsNoDigestToGuessAt(t *testing.T) {
 
 		assert.Len(t, slices.Compact(plans), 1)
 		assert.Contains(t, plans[0], "(hidden)")
+
+		// State of 0.4.0 keeps the digests that it has, until the config is edited.
+		s.Write("terraform.tfstate", fmt.Sprintf(`{"version": 4, "serial": 1, "resources": [{
+			"mode": "managed", "type": "talos_apply_config", "name": "this", "provider": "provider[\"%s\"]",
+			"instances": [{"schema_version": 0, "attributes": {
+				"id": %[2]q, "node": %[2]q, "insecure": true, "config": %q, "role": "", "config_digest": "0123456789abcdef",
+				"applied": "0123456789abcdef", "summary": {"SideroLinkConfig.apiUrl": "digest:0123456789"}
+			}}]}]}`, talos.Address, n.Address(), cluster.controlPlane))
+		n.PowerOff()
+		s.PlanEmpty()
 	})
 }

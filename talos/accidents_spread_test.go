@@ -183,6 +183,27 @@ func TestABadUpgradeKillsOneWorkerHoweverOftenItIsRetried(t *testing.T) {
 	})
 }
 
+func TestARebootThatAWorkerDoesNotSurviveIsHeldBackFromTheRest(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		c := newRunningCluster(t, talostest.DefaultVersion, 1, 2)
+		configure := func(round string) {
+			s.Config(c.provider() + forEachNode("talos_reboot", c.workers, "triggers = { round = \""+round+"-${each.key}\" }", "timeouts {\nupdate = \"10s\"\n}"))
+		}
+
+		configure("one")
+		s.Apply()
+
+		for _, n := range c.workers {
+			n.Inject(talostest.NeverReturns)
+		}
+
+		configure("two")
+		s.Fails("apply")
+		assert.Contains(t, s.Fails("apply"), heldBack)
+		assert.ElementsMatch(t, []int{1, 2}, rebootsOf(c.workers...))
+	})
+}
+
 func TestControlPlanesOfSeparateAliasesRollOneAtATime(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		c := newRunningCluster(t, talostest.DefaultVersion, 3, 0)

@@ -50,11 +50,12 @@ func decodeNode(o object, addressArgument string) (nodeSpec, error) {
 
 	var targetErr, roleErr, modeErr, wipeErr error
 
-	if o.known(addressArgument, "endpoint") {
+	switch {
+	case o.known(addressArgument, "endpoint"):
 		spec.target, targetErr = targetOf(o, addressArgument)
-	} else if o.known(addressArgument) {
+	case o.known(addressArgument):
 		spec.target.Node, _ = node.ParseAddress(o.str(addressArgument)) // The apply reports a bad one.
-	} else {
+	default:
 		spec.address = ""
 	}
 

@@ -47,7 +47,7 @@ func newProvider(types, dataSources map[string]resourceType) *schema.Provider {
 			"context": optionalString("Context to take from that talosconfig. Defaults to its current one."),
 			"max_unavailable": {
 				Type: schema.TypeInt, Optional: true,
-				Description: "How many workers of a cluster may reboot at once. Defaults to 1.",
+				Description: "How many workers of a cluster may take a reboot, a network change or a kubelet change at once. Defaults to 1.",
 			},
 		},
 		ResourcesMap:   map[string]*schema.Resource{},

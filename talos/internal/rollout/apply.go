@@ -237,7 +237,7 @@ func rollControlPlanes(ctx context.Context, controlPlanes []*update) bool {
 
 	for _, firstRound := range []bool{true, false} {
 		for _, u := range filter(controlPlanes, (*update).pending) {
-			if u.err = u.converge(ctx, firstRound); u.err != nil {
+			if u.err = u.converge(ctx, firstRound); u.err != nil && !u.stillDown(u.err) {
 				return false
 			}
 		}

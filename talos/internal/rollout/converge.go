@@ -18,12 +18,21 @@ const (
 // converge brings a configured node to its config. In the first round of an upgrade it may leave the kubelet owed.
 func (u *update) converge(ctx context.Context, firstRound bool) error {
 	for range maxAttempts {
-		if err := u.attempt(ctx, firstRound); !errors.Is(err, errNotTaken) {
+		switch err := u.attempt(ctx, firstRound); {
+		case u.stillDown(err):
+			return refusal{err}
+		case !errors.Is(err, errNotTaken):
 			return u.cluster.record(u.Target, err)
 		}
 	}
 
 	return u.cluster.record(u.Target, u.errNeverTaken())
+}
+
+// stillDown holds for the victim of an earlier run that cannot be reached. That says nothing against this change,
+// which may be the correction that the others wait for.
+func (u *update) stillDown(err error) bool {
+	return u.change.Failure != nil && u.outcome == Untouched && node.Is(err, node.Unreachable)
 }
 
 func (u *update) attempt(ctx context.Context, firstRound bool) error {

@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -87,4 +88,25 @@ func TestABootstrapWaitsForTheTalosconfigsEndpointsUnlessTheyCannotHaveData(t *t
 	require.ErrorContains(t, bootstrap(shortWait, silent), "control plane "+silent+" may have etcd data")
 	require.NoError(t, bootstrap(patience, virtual, worker.Address(), n.Address()))
 	assert.Equal(t, 1, f.EtcdClusters())
+}
+
+func TestACorrectionGetsPastAVictimThatStaysDown(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 3, 1)
+	victim := f.controlPlanes[0]
+	victim.Inject(talostest.NeverReturns)
+
+	report, err := f.applyWhole(shortWait, f.change(victim, rebootPatch, rollout.ModeAuto))
+	require.Error(t, err)
+
+	changes := f.changes(livePatch, slices.Concat(f.controlPlanes, f.workers)...)
+	changes[0].Failure = report.Machines[0].Failure
+
+	f.nextRun()
+
+	report, err = f.applyWhole(shortWait, changes...)
+	require.ErrorContains(t, err, "node "+victim.Address()+": still unreachable")
+	assert.Equal(t, outcomes(rollout.Untouched, rollout.Done, rollout.Done, rollout.Done), report.Outcomes)
+	assert.NotNil(t, report.Machines[0].Failure)
 }

@@ -27,10 +27,14 @@ func (j *job) holdForJoins(ctx context.Context, view etcdView) error {
 	case view.standing == outside && j.hasClusterToJoin(ctx):
 		reason = "it is about to join etcd"
 	default:
+		j.heldSince = time.Time{}
+
 		return nil
 	}
 
-	if j.heldSince = firstSeen(j.heldSince); time.Since(j.heldSince) < min(j.pace.join, j.timeout/2) {
+	j.heldSince = firstSeen(j.heldSince)
+
+	if time.Since(j.heldSince) < min(j.pace.join, j.timeout/2) {
 		return node.Pending(j.Target, "held back, as %s", reason)
 	}
 

@@ -28,7 +28,7 @@ func (u *update) prepareMove(ctx context.Context) error {
 	active, err := visit(ctx, *from, readActive)
 	if err != nil || assigns(active) || active.Role() != u.wanted.Role() ||
 		active.Hostname() != "" && u.wanted.Hostname() != "" && active.Hostname() != u.wanted.Hostname() {
-		return nil //nolint:nilerr // Then the new address is all that there is to go by.
+		return nil // Then the new address is all that there is to go by.
 	}
 
 	// Silence takes long to tell, and must leave a plan the time for its other questions.

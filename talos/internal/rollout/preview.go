@@ -47,7 +47,7 @@ func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
 			return forecast{err: err}
 		}
 
-		defer u.client.Close()
+		defer func() { u.client.Close() }() // A move replaces it.
 
 		f.change, f.err = u.preview(ctx)
 		f.nodeID, f.warnings = u.NodeID, append(f.warnings, u.warnings...)
@@ -96,7 +96,7 @@ func (u *update) preview(ctx context.Context) (*Impact, error) {
 
 		return nil, nil //nolint:nilnil // By the apply it may answer.
 	case err != nil || s == nil:
-		return nil, nil //nolint:nilnil // Likewise.
+		return nil, nil //nolint:nilnil,nilerr // Likewise.
 	}
 
 	if u.controlPlane() && slices.Contains(s.paths, "cluster.controlPlane.endpoint") {

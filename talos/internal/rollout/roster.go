@@ -142,7 +142,7 @@ func contradiction(a, b *claim) error {
 		return nil
 	case a.fate == kept && same && a.digest != "" && a.digest < b.digest:
 		return fmt.Errorf("node %s: two resources give this machine different configs\n"+
-			"One is %s, and the other is %s. Remove one, or merge their patches.", b.Target, a.describe(), b.describe())
+			"One is %s, and the other is %s. Remove one, or merge their patches", b.Target, a.describe(), b.describe())
 	case a.installs && b.installs && !same && a.Maintenance.Host != "" && a.Maintenance.Same(b.Maintenance) && a.Target.String() < b.Target.String():
 		return fmt.Errorf("nodes %s and %s have the same maintenance_address, %s; give each its own", a.Target, b.Target, a.Maintenance)
 	case !wipes || a.owner == b.owner:
@@ -151,12 +151,13 @@ func contradiction(a, b *claim) error {
 		return fmt.Errorf("node %s: this plan would wipe a machine that it also keeps\n"+
 			"It is reset by %s, and kept by %s. If a resource was renamed or its key changed, say so:\n\n%s\n\n"+
 			"Otherwise take two steps: first apply reset_on_destroy = false on the old one, then make this edit. "+
-			"To wipe it on purpose, apply the removal alone first.", a.Target, a.describe(), b.describe(), movedExample)
+			"To wipe it on purpose, apply the removal alone first. If a create_before_destroy failed halfway, "+
+			"run `terraform state rm` on the resource", a.Target, a.describe(), b.describe(), movedExample)
 	case !b.located() && a.mayShareCluster(b) && (b.role == "" || a.role == b.role) && (b.isNew || a.fate == wiped && !a.deliberate):
 		return fmt.Errorf("node %s: this plan may wipe a machine that it also keeps\n"+
 			"It is reset by %s, while the address of %s is known only after apply and may lead to the same machine. "+
 			"If a resource was renamed, add a moved block. Otherwise take two steps: first apply what makes that address, "+
-			"with -target, then the rest.", a.Target, a.describe(), b.name)
+			"with -target, then the rest", a.Target, a.describe(), b.name)
 	default:
 		return nil
 	}
@@ -194,5 +195,5 @@ func (r *roster) checkLastCopy(cluster string) error {
 
 	return fmt.Errorf("node %s: this plan would wipe etcd's last copy, while the cluster is still wanted by %s\n"+
 		"If a resource was renamed, add a moved block. To replace every control plane, take two steps: add the new ones "+
-		"and apply, then remove the old ones. To start from nothing, destroy the cluster first.", leaving[len(leaving)-1].Target, staying.name)
+		"and apply, then remove the old ones. To start from nothing, destroy the cluster first", leaving[len(leaving)-1].Target, staying.name)
 }
