@@ -213,7 +213,8 @@ func (o *operator) writeAll() {
 
 	var upgrades string
 
-	if o.talos != "" {
+	// Without a control plane there is no talos_bootstrap to depend on.
+	if o.talos != "" && len(o.withRole(controlPlaneRole)) > 0 {
 		nodes := make([]*talostest.Node, len(o.machines))
 		for i, m := range o.machines {
 			nodes[i] = m.Node
