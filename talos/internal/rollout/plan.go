@@ -42,17 +42,6 @@ type Intent struct {
 	Creates  bool
 }
 
-// Ticket stands for a planned resource.
-type Ticket int
-
-// Refreshed notes the machines of a resource in state. Terraform plans a tainted one as a bare create.
-func (c *Coordinator) Refreshed(holds []Removal) {
-	c.roster.mu.Lock()
-	defer c.roster.mu.Unlock()
-
-	c.roster.unplanned = append(c.roster.unplanned, filter(holds, Removal.wipes)...)
-}
-
 // Plan enters a resource into the roster. It says what the apply will do to the nodes that answer within five
 // seconds, and what it may do to the rest. Its error is for what a node or the roster refuses. It changes no node.
 func (c *Coordinator) Plan(ctx context.Context, intent Intent) (Ticket, []string, error) {
@@ -169,36 +158,6 @@ func (p *planning) planReleases(ctx context.Context) {
 	}
 }
 
-// planReplacement adds the wipes of the resource that a create replaces: Terraform plans no destroy for it.
-func (p *planning) planReplacement(ctx context.Context) {
-	holds, replaces := p.roster.replaced(p.intent.Replaces, p.claims)
-	if !replaces {
-		return
-	}
-
-	p.owner = cmp.Or(p.intent.Replaces, p.owner)
-
-	for _, c := range p.claims {
-		c.owner, c.isNew = p.owner, false
-		if len(holds) > 0 {
-			c.cluster = holds[0].Credentials.Cluster()
-		}
-	}
-
-	for _, held := range holds {
-		p.ledgerOf(held.Credentials).remove(undecidedEntry, held.Target.String())
-	}
-
-	wipes := filter(holds, Removal.wipes)
-
-	for i, c := range p.claimWipes(ctx, wipes) {
-		c.deliberate = true
-		p.claims = append(p.claims, c)
-		p.warnf(c.Target, "will be reset, which wipes it (%s), because its resource is replaced; "+
-			"with create_before_destroy, a machine that stays is not", wipes[i].Wipe)
-	}
-}
-
 // claimWipes asks a machine only for what state does not say: a node ID, or a place in etcd.
 func (p *planning) claimWipes(ctx context.Context, removals []Removal) []*claim {
 	claims := make([]*claim, len(removals))
@@ -242,39 +201,6 @@ func (c *claim) learn(ctx context.Context, client *node.Client) error {
 	}
 
 	return nil
-}
-
-// settle notes that a resource in state has been planned, and what it holds.
-func (r *roster) settle(owner Ticket, holds []Removal) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-
-	r.holds[owner] = holds
-
-	for _, held := range holds {
-		if i := slices.IndexFunc(r.unplanned, func(other Removal) bool { return other.Target == held.Target }); i >= 0 {
-			r.unplanned = slices.Delete(r.unplanned, i, i+1)
-		}
-	}
-}
-
-// replaced gives the machines of the resource that a create replaces: that of the ticket, or a tainted one, which was
-// refreshed and never planned.
-func (r *roster) replaced(ticket Ticket, keeps []*claim) (holds []Removal, replaces bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-
-	if ticket != 0 {
-		r.claims = slices.DeleteFunc(r.claims, func(c *claim) bool { return c.owner == ticket && c.fate == kept })
-
-		return r.holds[ticket], true
-	}
-
-	holds = filter(r.unplanned, func(held Removal) bool {
-		return slices.ContainsFunc(keeps, func(c *claim) bool { return c.is(held.Member) })
-	})
-
-	return holds, len(holds) > 0
 }
 
 // PlanDisruption enters a reboot or an upgrade into the roster. Change is nil if none is due.
