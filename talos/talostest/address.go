@@ -250,6 +250,13 @@ func (n *Node) followConfig() {
 	n.network.byAddress[next] = n
 	n.place(next, apiEndpoint(next))
 
+	// A worker needs a control plane to sign a certificate for the new address.
+	if b := n.boot; b.finished && !n.controlPlane() {
+		b.uncertified = next
+
+		n.network.after(b.ctx, n.pause, func() { b.uncertified = netip.Addr{} })
+	}
+
 	if n.member != nil {
 		n.member.address = n.etcdAddress()
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/state"
@@ -37,6 +38,7 @@ type boot struct {
 
 	persisted     *machineConfig
 	rebootApplied bool
+	uncertified   netip.Addr // an address that its certificate has yet to name
 	cancelRevert  func()
 
 	etcd    etcdService

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -143,7 +144,8 @@ func (c *machineConfig) clusterTrust() []byte {
 
 // apiNames are the names in the certificate of a configured node's API.
 func (n *Node) apiNames() []string {
-	names := slices.Concat(texts(n.addresses()), []string{localhost.String(), n.hostname()}, n.aliases)
+	certified := slices.DeleteFunc(n.addresses(), func(address netip.Addr) bool { return address == n.boot.uncertified })
+	names := slices.Concat(texts(certified), []string{localhost.String(), n.hostname()}, n.aliases)
 
 	if n.active.domain != "" {
 		names = append(names, n.hostname()+"."+n.active.domain)

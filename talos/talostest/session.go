@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -43,7 +44,10 @@ type session struct {
 	tls    *tls.Config
 }
 
-type certificateInputs struct{ active, signer *machineConfig }
+type certificateInputs struct {
+	active, signer *machineConfig
+	uncertified    netip.Addr
+}
 
 type ending bool
 
@@ -217,8 +221,8 @@ func (s *session) handshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 	err := n.network.await(s.ctx, func() bool {
 		maintenanceKey = n.maintenanceKey
 
-		if n.configured() {
-			inputs, names, checkUsage = certificateInputs{n.active, s.boot.signer}, n.apiNames(), n.checksKeyUsage()
+		if n.configured() && n.boot == s.boot {
+			inputs, names, checkUsage = certificateInputs{n.active, s.boot.signer, s.boot.uncertified}, n.apiNames(), n.checksKeyUsage()
 		}
 
 		return !n.silent()

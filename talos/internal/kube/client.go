@@ -70,6 +70,21 @@ func (c *Client) Ready(ctx context.Context) error {
 	return nil
 }
 
+// Answers reports whether an API server with a certificate of the CA is at host. It needs no credentials:
+// a refusal is an answer too.
+func Answers(ctx context.Context, host, caPEM string) bool {
+	c, err := New(host, caPEM, "", "")
+	if err != nil {
+		return false
+	}
+
+	defer c.Close()
+
+	err = c.Ready(ctx)
+
+	return err == nil || errors.As(err, new(*apierrors.StatusError))
+}
+
 // request turns client-go's own retries off: they hide for minutes what the server is saying.
 func (c *Client) request(method string, path ...string) *rest.Request {
 	return c.rest.Verb(method).AbsPath(append([]string{"/"}, path...)...).MaxRetries(0)

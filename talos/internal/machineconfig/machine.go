@@ -21,6 +21,11 @@ func (c *Config) Install() Install {
 	return Install{Disk: section.TextAt("disk"), Image: section.TextAt("image")}
 }
 
+// Kubernetes gives the URL of the cluster's API, and its CA's certificate as PEM.
+func (c *Config) Kubernetes() (endpoint, ca string) {
+	return c.main().TextAt("cluster", "controlPlane", "endpoint"), c.secret(kubernetesCrt)
+}
+
 // Hostname is the one that the config sets, or "".
 func (c *Config) Hostname() string {
 	hostname := c.main().TextAt("machine", "network", "hostname")

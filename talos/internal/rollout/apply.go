@@ -63,10 +63,8 @@ type update struct {
 	whole  bool
 
 	surveyed *machineconfig.Config // what it ran when the rollout began, if it answered
-	// origin and destination are set if the config moves it.
-	origin, destination node.Target
-	broken              bool
-	settled             bool // it needs nothing more
+	broken   bool
+	settled  bool // it needs nothing more
 	// kubeletOwed is set while it has, or is getting, the wanted config with an older kubelet.
 	kubeletOwed bool
 	rebooted    bool

@@ -60,7 +60,7 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 			return nil, err
 		}
 
-		return nil, found.Err().WithMend("set insecure = true, so that it gets a first config")
+		return nil, found.Err().WithMend("set insecure = true unless it is set, and plan again, so that it gets a first config")
 	}
 
 	s := &step{config: u.change.Config, next: u.wanted}

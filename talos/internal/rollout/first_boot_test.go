@@ -162,3 +162,14 @@ func TestNodesInContainersAreSeparateMachines(t *testing.T) {
 	require.ErrorContains(t, err, "is not located")
 	assert.Empty(t, report.Warnings)
 }
+
+func TestAWorkerIsAwaitedWhereOnlyKubernetesShowsThatAControlPlaneIsUp(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+	n := f.add(machineconfig.Worker, talostest.NodeOptions{Version: "v1.12.6", InstallTime: 4 * time.Second})
+	n.Inject(talostest.InstallerFails)
+
+	_, err := f.applyWhole(patience, f.firstConfigs(n)...)
+	require.ErrorContains(t, err, "the install failed")
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
@@ -211,9 +212,17 @@ func (u *update) outwaited(ctx context.Context, silence time.Duration) bool {
 		signers = append(signers, Member{Target: node.Direct(u.Target.Endpoint), Credentials: u.Credentials})
 	}
 
-	_, err := visitAny(ctx, signers, readActive)
+	if _, err := visitAny(ctx, signers, readActive); err == nil {
+		return false
+	}
 
-	return err != nil
+	// An apply hears nothing of control planes that it does not change.
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+
+	endpoint, ca := u.wanted.Kubernetes()
+
+	return !kube.Answers(ctx, endpoint, ca)
 }
 
 // checkInstalled looks at the node's own address, and at where it was found. If that was its maintenance address,

@@ -154,6 +154,9 @@ type job struct {
 	pace    pace
 	timeout time.Duration // for each wait
 
+	// origin and destination are set if its config moves it.
+	origin, destination node.Target
+
 	outcome   Outcome
 	holds     string
 	heldSince time.Time // for a join
@@ -180,12 +183,18 @@ func (j *job) warnf(format string, args ...any) {
 	}
 }
 
-// poll waits for one thing within the job's timeout. An endpoint in maintenance mode may have its config on the way.
+// poll waits for one thing within the job's timeout. An endpoint in maintenance mode may have its config on the way,
+// and a machine that has moved its certificate.
 func (j *job) poll(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, j.timeout)
 	defer cancel()
 
-	return node.Poll(ctx, func(ctx context.Context) error { return node.Tolerate(try(ctx), node.EndpointMaintenance) })
+	tolerated := []node.Kind{node.EndpointMaintenance}
+	if j.moves() {
+		tolerated = append(tolerated, node.WrongName)
+	}
+
+	return node.Poll(ctx, func(ctx context.Context) error { return node.Tolerate(try(ctx), tolerated...) })
 }
 
 func (j *job) await(ctx context.Context, done check) error {

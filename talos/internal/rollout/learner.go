@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
 
@@ -26,6 +27,8 @@ func (j *job) holdForJoins(ctx context.Context, view etcdView) error {
 		reason = "etcd's learner " + learners[0] + " has yet to vote"
 	case view.standing == outside && j.hasClusterToJoin(ctx):
 		reason = "it is about to join etcd"
+	case view.standing == voting && len(view.members) == 2 && j.wantedControlPlanes() > 2:
+		reason = "etcd cannot spare it before another control plane has joined"
 	default:
 		j.heldSince = time.Time{}
 
@@ -39,6 +42,23 @@ func (j *job) holdForJoins(ctx context.Context, view etcdView) error {
 	}
 
 	return nil
+}
+
+// wantedControlPlanes counts those that this run has planned or is changing.
+func (j *job) wantedControlPlanes() int {
+	addresses := map[node.Address]bool{}
+
+	for _, member := range j.cluster.knownControlPlanes() {
+		addresses[member.Target.Node] = true
+	}
+
+	for _, c := range j.roster.in(j.cluster.ledger.cluster) {
+		if c.fate == kept && c.role == machineconfig.ControlPlane {
+			addresses[c.Target.Node] = true
+		}
+	}
+
+	return len(addresses)
 }
 
 // hasClusterToJoin runs under the lock.

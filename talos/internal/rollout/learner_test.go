@@ -113,3 +113,42 @@ func TestAnUpgradeBeforeBootstrapNeedsNoEtcd(t *testing.T) {
 	_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Member: f.member(n)})
 	require.NoError(t, err)
 }
+
+func TestTheLastMemberLeavesWhenItsSuccessorGetsItsVoteDuringTheCheck(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+	old, successor := f.controlPlanes[0], f.joiner(3*time.Second)
+
+	// A learner can leave a question unanswered until it votes.
+	successor.OnCall(func(method string) {
+		for method == "ServiceList" && len(f.EtcdVoters()) < 2 && t.Context().Err() == nil {
+			time.Sleep(tick)
+		}
+	})
+
+	_, err := f.Reset(t.Context(), rollout.ResetRequest{
+		Removals: f.removals(old), Kept: []rollout.Kept{{Member: f.member(successor), Role: machineconfig.ControlPlane}}, Timeout: patience,
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []string{successor.Address()}, f.EtcdMembers())
+}
+
+func TestOneOfTwoVotersIsNotRebootedWhileAThirdIsAboutToJoin(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 2, 0)
+	third := f.add(machineconfig.ControlPlane, talostest.NodeOptions{InstallTime: 3 * time.Second})
+	install := background(func() error {
+		_, err := f.applyWhole(patience, append(f.firstConfigs(third), f.changes("", f.controlPlanes[:2]...)...)...)
+
+		return err
+	})
+
+	f.await("the config", func() bool { return third.Config() != "" })
+
+	report, err := f.Reboot(t.Context(), rollout.Disruption{Member: f.member(f.controlPlanes[0]), Timeout: patience})
+	require.NoError(t, err)
+	require.NoError(t, <-install)
+	assert.Empty(t, report.Warnings)
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
 
@@ -125,7 +126,16 @@ func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
 		// etcd refuses to remove its last member, and a graceful reset would then reboot the node unwiped.
 		d.last = true
 
-		return d, cmp.Or(r.awaitSuccessors(ctx, view), r.requireWholeCluster())
+		if err = r.awaitSuccessors(ctx, view); err != nil {
+			return d, err
+		}
+
+		// A successor has got its vote since the view was read.
+		if slices.ContainsFunc(r.kept(), func(n Kept) bool { return n.Role == machineconfig.ControlPlane }) {
+			return d, node.Pending(r.Target, "the only voter in its etcd, although another control plane stays")
+		}
+
+		return d, r.requireWholeCluster()
 	default:
 		// A broken member may be what keeps its successor from joining.
 		if view.standing == voting {

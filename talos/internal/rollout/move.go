@@ -25,18 +25,17 @@ func (u *update) prepareMove(ctx context.Context) error {
 		return nil
 	}
 
+	brief, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	defer cancel()
+
+	if _, err := u.client.Version(brief); !node.Is(err, node.Unreachable) {
+		return nil
+	}
+
 	active, err := visit(ctx, *from, readActive)
 	if err != nil || assigns(active) || active.Role() != u.wanted.Role() ||
 		active.Hostname() != "" && u.wanted.Hostname() != "" && active.Hostname() != u.wanted.Hostname() {
 		return nil // Then the new address is all that there is to go by.
-	}
-
-	// Silence takes long to tell, and must leave a plan the time for its other questions.
-	brief, cancel := context.WithTimeout(ctx, answerTimeout/3)
-	defer cancel()
-
-	if _, err = u.client.Version(brief); !node.Is(err, node.Unreachable) {
-		return nil
 	}
 
 	if u.change.Mode == ModeStaged {
@@ -50,7 +49,7 @@ func (u *update) prepareMove(ctx context.Context) error {
 	return u.turnTo(u.origin)
 }
 
-func (u *update) moves() bool { return u.destination != node.Target{} }
+func (j *job) moves() bool { return j.destination != node.Target{} }
 
 // arrive follows a machine that was sent to its new address.
 func (u *update) arrive() error {

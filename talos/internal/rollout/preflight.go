@@ -72,7 +72,7 @@ func unsupported(talos node.Version, kubernetes semver.Version) error {
 // previewInstall needs no credentials, so it also serves a cluster whose secrets are yet to be made. It reports
 // whether it found the machine in maintenance mode.
 func previewInstall(ctx context.Context, member Member, draft string) (f forecast, blank bool) {
-	// A silent address must leave time for the plan's other questions.
+	// A silent address costs the plan its five seconds later too.
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
 	defer cancel()
 

@@ -27,9 +27,6 @@ type forecast struct {
 
 // forecast dials only a node that is owed a config, or that state does not know.
 func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-
 	dialable := keep.Target.Endpoint != node.Address{} && keep.Credentials.Cluster() != ""
 
 	blank := false
@@ -84,6 +81,9 @@ func (u *update) preview(ctx context.Context) (*Impact, error) {
 		u.warnf("will move to %s with this change", u.destination)
 	}
 
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+
 	s, err := u.assess(ctx, false)
 
 	switch {
@@ -110,6 +110,10 @@ func (u *update) preview(ctx context.Context) (*Impact, error) {
 		}
 
 		u.warnf("runs another config, and these paths will change: %s", listed)
+	}
+
+	if u.moves() && u.controlPlane() && !s.reboots {
+		u.warnf(`can be out of etcd for minutes after a move, as its peers keep dialling the old address; mode = "reboot" avoids that`)
 	}
 
 	if s.reboots {
