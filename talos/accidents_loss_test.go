@@ -81,6 +81,11 @@ func TestAMachineMovesBetweenABlockAndAResourceInTwoSteps(t *testing.T) {
 		f := newFleet(t, s, form, 1, 1).up()
 		worker := &f.machines[1]
 
+		// The last copy of etcd can be the first thing that the plan objects to.
+		f.machines[0].inBlock = !f.machines[0].inBlock
+		assert.Contains(t, f.fails("apply"), "apply reset_on_destroy = false")
+		f.machines[0].inBlock = !f.machines[0].inBlock
+
 		worker.inBlock = !worker.inBlock
 		assert.Contains(t, f.fails("apply"), "first apply reset_on_destroy = false")
 

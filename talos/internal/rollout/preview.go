@@ -96,7 +96,7 @@ func (u *update) preview(ctx context.Context) (*Impact, error) {
 
 		return nil, nil //nolint:nilnil // By the apply it may answer.
 	case err != nil || s == nil:
-		return nil, nil //nolint:nilnil,nilerr // Likewise.
+		return nil, nil //nolint:nilnil // Likewise.
 	}
 
 	if u.controlPlane() && slices.Contains(s.paths, "cluster.controlPlane.endpoint") {

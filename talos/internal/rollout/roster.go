@@ -194,6 +194,7 @@ func (r *roster) checkLastCopy(cluster string) error {
 	}
 
 	return fmt.Errorf("node %s: this plan would wipe etcd's last copy, while the cluster is still wanted by %s\n"+
-		"If a resource was renamed, add a moved block. To replace every control plane, take two steps: add the new ones "+
+		"If a resource was renamed, add a moved block; if the machine goes to another resource, apply reset_on_destroy = false first. "+
+		"To replace every control plane, take two steps: add the new ones "+
 		"and apply, then remove the old ones. To start from nothing, destroy the cluster first", leaving[len(leaving)-1].Target, staying.name)
 }
