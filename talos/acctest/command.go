@@ -45,6 +45,10 @@ func (s *Stack) Start(command string, args ...string) *Command {
 	c.cmd = exec.CommandContext(s.t.Context(), Tool(s.t, s.CLI), append(words, args...)...)
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = s.Dir, s.Environ(), &c.output, &c.output
 
+	if s.freshRunners {
+		c.cmd.Env = append(c.cmd.Env, "TMPDIR="+s.emptyFolder())
+	}
+
 	if !s.asProcess {
 		var reattach string
 

@@ -28,6 +28,8 @@ type Stack struct {
 	env         []string
 	asProcess   bool
 	initialised bool
+
+	freshRunners bool
 }
 
 // CLIs gives the programs that tests run under: those that ACCTEST_CLIS lists, or else both.
@@ -159,7 +161,7 @@ func (s *Stack) Destroy(args ...string) string {
 func (s *Stack) Run(command string, args ...string) string {
 	s.t.Helper()
 
-	output, err := s.Start(command, args...).Wait()
+	output, err := s.run(command, args...)
 	require.NoError(s.t, err, "%s %s:\n%s", s.CLI, command, output)
 
 	return output
@@ -170,7 +172,7 @@ func (s *Stack) Run(command string, args ...string) string {
 func (s *Stack) Fails(command string, args ...string) string {
 	s.t.Helper()
 
-	output, err := s.Start(command, args...).Wait()
+	output, err := s.run(command, args...)
 	require.Error(s.t, err, "%s %s succeeded:\n%s", s.CLI, command, output)
 	require.NotContains(s.t, output, "Plugin did not respond")
 
