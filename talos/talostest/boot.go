@@ -63,7 +63,7 @@ const (
 )
 
 func (n *Node) powerUp(speed startup) {
-	if n.network.ctx.Err() != nil {
+	if n.network.ctx.Err() != nil || n.replaced {
 		return
 	}
 

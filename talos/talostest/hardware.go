@@ -2,6 +2,8 @@ package talostest
 
 import (
 	"context"
+	"crypto/rand"
+	"net"
 	"net/netip"
 	"path"
 	"slices"
@@ -106,6 +108,20 @@ func (storageService) Disks(ctx context.Context, _ *emptypb.Empty) (*storage.Dis
 	return &storage.DisksResponse{Messages: []*storage.Disks{list}}, nil
 }
 
+// UUID is the machine's SMBIOS UUID.
+func (n *Node) UUID() string { return n.uuid }
+
+// MAC is the permanent address of the machine's eth0.
+func (n *Node) MAC() string { return n.mac.String() }
+
+func newMAC() string {
+	mac := net.HardwareAddr{0x02, 0, 0, 0, 0, 0}
+
+	_, _ = rand.Read(mac[1:]) // never fails
+
+	return mac.String()
+}
+
 func (n *Node) systemResources() []resource.Resource {
 	r := hardware.NewSystemInformation(hardware.SystemInformationID)
 	*r.TypedSpec() = hardware.SystemInformationSpec{Manufacturer: "talostest", ProductName: "Simulated node", UUID: n.uuid}
@@ -119,8 +135,7 @@ func (n *Node) linkResources() []resource.Resource {
 		Index: 1, Type: nethelpers.LinkLoopbck, MTU: 65536, HardwareAddr: make(nethelpers.HardwareAddr, 6), LinkState: true,
 	}
 
-	address := n.dhcpAddress.As16()
-	mac := append(nethelpers.HardwareAddr{0x02, 0x00}, address[12:]...)
+	mac := nethelpers.HardwareAddr(n.mac)
 
 	ethernet := network.NewLinkStatus(network.NamespaceName, linkName)
 	*ethernet.TypedSpec() = network.LinkStatusSpec{

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -25,6 +27,7 @@ type Node struct {
 	aliases      []string
 	dhcpHostname string
 	uuid         string
+	mac          net.HardwareAddr
 	disks        []block.DiskSpec
 	// bootMedium is what the node runs while nothing is installed.
 	bootMedium release
@@ -54,6 +57,7 @@ type Node struct {
 	boot         *boot              // nil while the node is down
 	cancelReturn context.CancelFunc // set while a reboot keeps it down
 	heldDown     bool               // NeverReturns is keeping it down
+	replaced     bool               // another machine has its address, so it never boots again
 	inService    bool               // has finished a boot since its last wipe
 	registration registration
 
@@ -123,12 +127,18 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 		return nil, err
 	}
 
+	mac, err := net.ParseMAC(cmp.Or(opts.MAC, newMAC()))
+	if err != nil {
+		return nil, err
+	}
+
 	medium := release{version: version, schematic: opts.Schematic, platform: cmp.Or(opts.Platform, constants.PlatformMetal)}
 
 	n := &Node{
 		network:        nw,
 		aliases:        slices.Clone(opts.Aliases),
-		uuid:           newUUID(),
+		uuid:           cmp.Or(opts.UUID, newUUID()),
+		mac:            mac,
 		delays:         delays,
 		disks:          disksOf(opts),
 		bootMedium:     medium,
@@ -217,6 +227,23 @@ func (n *Node) PowerOn() {
 			n.powerUp(atOnce)
 		}
 	})
+}
+
+// Replace powers the machine off for good, and starts another at its address and endpoint. It fails as Add does.
+func (n *Node) Replace(opts NodeOptions) *Node {
+	n.network.update(func() {
+		n.powerDown(abruptly)
+		n.replaced = true
+
+		maps.DeleteFunc(n.network.byAddress, func(_ netip.Addr, holder *Node) bool { return holder == n })
+	})
+
+	opts.Address = n.Address()
+	if !n.listensOnAll {
+		opts.Listen = n.Endpoint()
+	}
+
+	return n.network.Add(opts)
 }
 
 // Wipe erases the config and etcd's data, and boots into maintenance mode.

@@ -51,6 +51,9 @@ type NodeOptions struct {
 	// steps (stopping, installing, starting a service) takes a third of that, a second at most.
 	RebootTime time.Duration
 
+	// UUID and MAC are the machine's SMBIOS UUID and the permanent address of its eth0, such as "02:00:00:00:00:01".
+	// They outlast a wipe. By default no other machine has them.
+	UUID, MAC string
 	// Platform is a name such as "hcloud", or PlatformContainer. The default is "metal".
 	Platform string
 	// SecureBoot is what the node's SecurityState reports.
