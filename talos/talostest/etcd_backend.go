@@ -65,5 +65,5 @@ func (modelledEtcd) refineStatus(context.Context, etcdContact, *machine.EtcdMemb
 }
 
 func (modelledEtcd) snapshot(_ context.Context, _ etcdContact, objects []byte) ([]byte, error) {
-	return encodeSnapshot(objects), nil
+	return encodeSnapshot(objects)
 }

@@ -1,6 +1,7 @@
 package talostest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -76,6 +77,8 @@ func (r apiResource) collection(namespace string) string {
 type objectStore struct {
 	items    map[string]object
 	revision uint64
+	// restored is the revision of the snapshot that the store came from. A restore begins a new raft log.
+	restored uint64
 }
 
 func newObjectStore() *objectStore {
@@ -199,7 +202,17 @@ func (s *objectStore) list(r apiResource, namespace string) []object {
 	return items
 }
 
-func (s *objectStore) dump() ([]byte, error) { return json.Marshal(s.items) }
+// savedObjects is what a snapshot holds of a store.
+type savedObjects struct {
+	Items               map[string]object
+	Revision, RaftIndex uint64
+}
+
+func (s *objectStore) dump() ([]byte, error) {
+	s.revision++ // A live cluster renews leases all the time, so no two snapshots are alike.
+
+	return json.Marshal(savedObjects{Items: s.items, Revision: s.revision, RaftIndex: s.revision - s.restored})
+}
 
 func (s *objectStore) restore(snapshot []byte, skipHashCheck bool) error {
 	objects, err := decodeSnapshot(snapshot, skipHashCheck)
@@ -207,5 +220,12 @@ func (s *objectStore) restore(snapshot []byte, skipHashCheck bool) error {
 		return err
 	}
 
-	return json.Unmarshal(objects, &s.items)
+	var saved savedObjects
+	if err := json.NewDecoder(bytes.NewReader(objects)).Decode(&saved); err != nil {
+		return err
+	}
+
+	s.items, s.revision, s.restored = saved.Items, saved.Revision, saved.Revision
+
+	return nil
 }

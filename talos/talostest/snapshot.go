@@ -4,14 +4,18 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,38 +23,84 @@ import (
 
 const (
 	snapshotChunk = 32 << 10
-	boltPage      = 4096
-	boltMagic     = 0xED0CDAED
 	// objectsMarker introduces the Kubernetes objects in a modelled snapshot.
 	objectsMarker = "talostest objects\n"
 )
 
-// encodeSnapshot has the frame of a real snapshot: bbolt's two meta pages, whole pages of data, and a SHA-256.
-func encodeSnapshot(objects []byte) []byte {
-	database := append(make([]byte, 2*boltPage), objectsMarker...)
-	database = append(database, objects...)
-	database = append(database, make([]byte, boltPage-len(database)%boltPage)...)
-
-	for id := range uint64(2) {
-		page, order := database[id*boltPage:], binary.LittleEndian
-		order.PutUint64(page, id)
-		order.PutUint16(page[8:], 4) // a meta page
-		order.PutUint32(page[16:], boltMagic)
-		order.PutUint32(page[20:], 2) // the format's version
-		order.PutUint32(page[24:], boltPage)
-		order.PutUint64(page[56:], uint64(len(database))/boltPage)
-
-		checksum := fnv.New64a()
-		_, _ = checksum.Write(page[16:72]) // never fails
-		order.PutUint64(page[72:], checksum.Sum64())
+// encodeSnapshot has the frame of a real snapshot: a bbolt database with a record for each revision that is not yet
+// compacted and the index of the last raft entry, then its SHA-256.
+func encodeSnapshot(objects []byte) ([]byte, error) {
+	var saved savedObjects
+	if err := json.Unmarshal(objects, &saved); err != nil {
+		return nil, err
 	}
 
+	revisionKey := func(revision uint64) string {
+		return string(binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, revision), '_'), 0))
+	}
+
+	records := map[string][]byte{revisionKey(saved.Revision): []byte("a renewed lease")}
+
+	for _, item := range saved.Items {
+		revision, _ := strconv.ParseUint(stringAt(item, "metadata", "resourceVersion"), 10, 64)
+		records[revisionKey(revision)] = []byte(stringAt(item, "metadata", "uid"))
+	}
+
+	database, err := encodeDatabase(map[string]map[string][]byte{
+		"key":       records,
+		"meta":      {"consistent_index": binary.BigEndian.AppendUint64(nil, saved.RaftIndex)},
+		"talostest": {"objects": append([]byte(objectsMarker), objects...)},
+	})
 	sum := sha256.Sum256(database)
 
-	return append(database, sum[:]...)
+	return append(database, sum[:]...), err
 }
 
-// decodeSnapshot checks a snapshot as etcd does, and returns its objects if it is a modelled one.
+func encodeDatabase(buckets map[string]map[string][]byte) ([]byte, error) {
+	folder, err := os.MkdirTemp("", "talostest")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+
+	db, err := bbolt.Open(filepath.Join(folder, "db"), 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true})
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+
+	err = db.Update(func(tx *bbolt.Tx) error {
+		for name, records := range buckets {
+			bucket, err := tx.CreateBucket([]byte(name))
+			if err != nil {
+				return err
+			}
+
+			for key, value := range records {
+				if err := bucket.Put([]byte(key), value); err != nil {
+					return err
+				}
+			}
+		}
+
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var database bytes.Buffer
+
+	err = db.View(func(tx *bbolt.Tx) error {
+		_, err := tx.WriteTo(&database)
+
+		return err
+	})
+
+	return database.Bytes(), err
+}
+
+// decodeSnapshot checks a snapshot as etcd does, and returns what starts with its objects if it is a modelled one.
 func decodeSnapshot(snapshot []byte, skipHashCheck bool) ([]byte, error) {
 	if len(snapshot) == 0 {
 		return nil, errors.New("no snapshot was uploaded")
@@ -71,7 +121,7 @@ func decodeSnapshot(snapshot []byte, skipHashCheck bool) ([]byte, error) {
 
 	_, objects, _ := bytes.Cut(database, []byte(objectsMarker))
 
-	return bytes.TrimRight(objects, "\x00"), nil
+	return objects, nil
 }
 
 func (machineService) EtcdSnapshot(_ *machine.EtcdSnapshotRequest, stream grpc.ServerStreamingServer[common.Data]) error {
