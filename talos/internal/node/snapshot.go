@@ -136,12 +136,20 @@ func upload(ctx context.Context, talos *client.Client, snapshot io.Reader) error
 	}
 }
 
-// SaveSnapshot streams a snapshot of etcd to path and gives the file's SHA-256. The file appears whole, verified and
-// readable by its owner alone, or else what was there stays. It retries until ctx ends.
-func (c *Client) SaveSnapshot(ctx context.Context, path string) (string, error) {
+// SavedSnapshot tells what SaveSnapshot did.
+type SavedSnapshot struct {
+	SHA256 string
+	// Kept is the new name of the file that was at the path, if that was kept. It is set even beside an error.
+	Kept string
+}
+
+// SaveSnapshot streams a snapshot of etcd to path, where it appears whole, verified and readable by its owner alone.
+// A file that is there is kept under another name, unless it has one of the replaceable digests and is of the same
+// cluster. It retries until ctx ends.
+func (c *Client) SaveSnapshot(ctx context.Context, path string, replaceable []string) (saved SavedSnapshot, _ error) {
 	file, err := createBeside(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
+		return saved, fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
 	}
 
 	defer os.Remove(file.Name())
@@ -149,7 +157,7 @@ func (c *Client) SaveSnapshot(ctx context.Context, path string) (string, error) 
 
 	// Without etcd the call blocks. A backup role may not ask this, so only a clear no counts.
 	if has, err := c.HasEtcdData(ctx); err == nil && !has {
-		return "", Errorf(c.target, "has no etcd to take a snapshot of").WithHint("add depends_on for talos_bootstrap, or name a member of the cluster")
+		return saved, Errorf(c.target, "has no etcd to take a snapshot of").WithHint("add depends_on for talos_bootstrap, or name a member of the cluster")
 	}
 
 	defer c.announce(ctx, "sending an etcd snapshot")()
@@ -158,19 +166,18 @@ func (c *Client) SaveSnapshot(ctx context.Context, path string) (string, error) 
 		return c.settleUntrusted(ctx, c.Call(ctx, 0, func(ctx context.Context, talos *client.Client) error { return download(ctx, talos, file) }))
 	})
 	if err != nil {
-		return "", err
+		return saved, err
 	}
 
-	sum, err := checkSnapshot(file)
-	if err != nil {
-		return "", Errorf(c.target, "sent a damaged snapshot: %v", err).WithHint("nothing was written; apply again, or take it from another control plane")
+	if saved.SHA256, err = checkSnapshot(file); err != nil {
+		return saved, Errorf(c.target, "sent a damaged snapshot: %v", err).WithHint("nothing was written; apply again, or take it from another control plane")
 	}
 
-	if err := commit(file, path); err != nil {
-		return "", fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
+	if saved.Kept, err = commit(file, path, replaceable); err != nil {
+		return saved, fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
 	}
 
-	return sum, nil
+	return saved, nil
 }
 
 // createBeside makes a file of mode 0600 that a rename can put in the place of path.
@@ -217,13 +224,17 @@ func download(ctx context.Context, talos *client.Client, file *os.File) error {
 	}
 }
 
-func commit(file *os.File, path string) error {
+func commit(file *os.File, path string, replaceable []string) (kept string, err error) {
 	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
+		return "", err
+	}
+
+	if kept, err = keepOldFile(path, file.Name(), replaceable); err != nil {
+		return "", err
 	}
 
 	if err := os.Rename(file.Name(), path); err != nil {
-		return err
+		return kept, err
 	}
 
 	// This makes the rename survive a crash, where the system can.
@@ -232,5 +243,5 @@ func commit(file *os.File, path string) error {
 		_ = directory.Close()
 	}
 
-	return nil
+	return kept, nil
 }

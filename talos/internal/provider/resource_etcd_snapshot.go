@@ -25,13 +25,19 @@ type etcdSnapshotModel struct {
 
 type etcdSnapshotCall = sdkserver.Call[etcdSnapshotModel]
 
+// earlierSnapshots are the digests of what this resource wrote to its path before sha256, newest first. A computer
+// that did not take the last snapshot still has one of them.
+var earlierSnapshots = sdkserver.Note[[]string]{Name: "earlier_snapshots"}
+
+const maxEarlierSnapshots = 32
+
 func (s *session) etcdSnapshotResource() sdkserver.Resource[etcdSnapshotModel] {
 	return sdkserver.Resource[etcdSnapshotModel]{
 		Description: "Saves a snapshot of etcd to a local file, as `talosctl etcd snapshot` does: at create, and when `path` or " +
 			"`triggers` change. The snapshot is verified, never enters state, and is kept on destroy. `node` must be a control plane.",
 		Schema: connectionSchema().With(sdkserver.Schema{
-			"path": requiredString("File to write, with mode 0600. Missing directories are made, and an existing file is " +
-				"replaced only by a whole, verified snapshot."),
+			"path": requiredString("File to write, with mode 0600. Missing directories are made. A file that is there is kept " +
+				"under another name, unless this resource wrote it and etcd was neither rebuilt nor restored since."),
 			"triggers": optionalMap("Any values. When one changes, a new snapshot is taken."),
 			"sha256":   outputString("SHA-256 of the file, as `sha256sum` prints it."),
 			"taken_at": outputString("When the snapshot was taken, in RFC 3339."),
@@ -71,14 +77,25 @@ func (s *session) applyEtcdSnapshot(ctx context.Context, c *etcdSnapshotCall) er
 		return err
 	}
 
-	sum, err := ask(ctx, member, c.Timeout(), func(client *node.Client, ctx context.Context) (string, error) {
-		return client.SaveSnapshot(ctx, path)
+	var replaceable []string
+	if c.Next.Path.Equal(c.Prior.Path) {
+		replaceable = append([]string{c.Prior.SHA256.Value}, earlierSnapshots.Get(c.Operation)...)
+	}
+
+	saved, err := ask(ctx, member, c.Timeout(), func(client *node.Client, ctx context.Context) (node.SavedSnapshot, error) {
+		return client.SaveSnapshot(ctx, path, replaceable)
 	})
+	if saved.Kept != "" {
+		c.Warn(problem.New("path", "the file that was at %s is kept as %s, since it is not this resource's snapshot of the "+
+			"running etcd cluster; restore from that one, or delete it", path, saved.Kept))
+	}
+
 	if err != nil {
 		return err
 	}
 
-	c.Next.SHA256.Set(sum)
+	earlierSnapshots.Set(c.Operation, replaceable[:min(len(replaceable), maxEarlierSnapshots)])
+	c.Next.SHA256.Set(saved.SHA256)
 	c.Next.TakenAt.Set(time.Now().UTC().Format(time.RFC3339))
 
 	return nil

@@ -32,7 +32,7 @@ func TestEtcdSnapshotIsWholePrivateAndKept(t *testing.T) {
 		s.PlanEmpty()
 
 		first := s.Read("backups/etcd.snapshot")
-		assert.Equal(t, fmt.Sprintf("%x", sha256.Sum256([]byte(first))), s.Attr(etcdSnapshot, "sha256"))
+		assert.Equal(t, digestOf(first), s.Attr(etcdSnapshot, "sha256"))
 
 		info, err := os.Stat(path)
 		require.NoError(t, err)
@@ -60,6 +60,80 @@ func TestEtcdSnapshotIsWholePrivateAndKept(t *testing.T) {
 
 		s.Destroy()
 		assert.FileExists(t, path)
+	})
+}
+
+// snapshotsIn gives the digest of each file in a folder of the stack.
+func snapshotsIn(t *testing.T, s *acctest.Stack, folder string) []string {
+	t.Helper()
+
+	files, err := os.ReadDir(filepath.Join(s.Dir, folder))
+	require.NoError(t, err)
+
+	var digests []string
+	for _, file := range files {
+		digests = append(digests, digestOf(s.Read(filepath.Join(folder, file.Name()))))
+	}
+
+	return digests
+}
+
+func digestOf(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
+func TestAccidentARebuiltClusterKeepsTheOldBackup(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newFleet(t, s.OnFreshRunners(), asForEach, 1, 0)
+		f.more = resourceOn("talos_etcd_snapshot", f.machines[0].Node, pathArgument("backups/etcd.snapshot"),
+			"talos_config = talos_gen_config.this.talos_config", "depends_on = [talos_bootstrap.this]")
+		f.up()
+
+		backup := digestOf(s.Read("backups/etcd.snapshot"))
+
+		f.Destroy()
+		require.NoError(t, f.Settle())
+
+		kept := "backups/etcd." + backup[:12] + ".snapshot"
+		assert.Contains(t, acctest.OneLine(f.Apply()), "is kept as "+kept)
+		assert.Equal(t, backup, digestOf(s.Read(kept)))
+		assert.Equal(t, s.Attr(etcdSnapshot, "sha256"), digestOf(s.Read("backups/etcd.snapshot")))
+	})
+}
+
+func TestEtcdSnapshotReplacesOnlyItsOwnFileOfTheSameCluster(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		cluster := newRunningCluster(t, "", 1, 0)
+		n, round := cluster.controlPlanes[0], 0
+
+		// take gives the new file, and checks which others are then beside it.
+		take := func(step, name, more string, others []string, args ...string) string {
+			round++
+			s.Config(cluster.provider() + more + resourceOn("talos_etcd_snapshot", n,
+				pathArgument(filepath.Join(s.Dir, "backups", name)), triggersArgument(fmt.Sprint(round)), "depends_on = [talos_bootstrap.this]"))
+			s.Apply(args...)
+
+			taken := digestOf(s.Read("backups/" + name))
+			require.ElementsMatch(t, append(others, taken), snapshotsIn(t, s, "backups"), step)
+
+			return taken
+		}
+
+		bootstrapped := bootstrapHCL(n.Address())
+		take("the first", "a", bootstrapped, nil)
+		stale := s.Read("backups/a")
+		take("a live cluster", "a", bootstrapped, nil)
+
+		s.Write("backups/a", stale)
+		kept := []string{take("a computer that missed a run", "a", bootstrapped, nil)}
+		kept = append(kept, take("another path", "b", bootstrapped, kept))
+		kept = append(kept, take("the first path again", "a", bootstrapped, kept))
+		kept = append(kept, take("a replacement", "a", bootstrapped, kept, "-replace="+etcdSnapshot))
+
+		cluster.wipeControlPlanes(t)
+		restored := bootstrapHCL(n.Address(), "recover_from = "+acctest.Quote(filepath.Join(s.Dir, "backups", "a")))
+		kept = append(kept, take("a restore from that path", "a", restored, kept, "-replace="+bootstrap))
+
+		cluster.wipeControlPlanes(t)
+		take("an empty cluster", "a", bootstrapped, kept, "-replace="+bootstrap)
 	})
 }
 
