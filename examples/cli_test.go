@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos"
+	"terraform-provider-talos/talos/acctest"
 )
 
 // mirror holds every provider that an example requires.
@@ -95,7 +96,7 @@ type workspace struct {
 }
 
 func eachCLI(t *testing.T, test func(t *testing.T, cli string)) {
-	for cli := range registries {
+	for _, cli := range acctest.CLIs() {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
 			test(t, cli)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/acctest"
 )
 
 // A user has a home folder with an awkward name, and one stack. init checksums a provider but
@@ -104,7 +106,7 @@ func (u user) follow(cli, advice string) {
 func eachCLI(t *testing.T, test func(u user, cli string)) {
 	t.Parallel()
 
-	for _, cli := range []string{"tofu", "terraform"} {
+	for _, cli := range acctest.CLIs() {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
 			test(newUser(t), cli)

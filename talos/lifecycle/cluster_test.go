@@ -89,7 +89,7 @@ func newCluster(t *testing.T) *cluster {
 	// acctest sends every other connection to a dead proxy.
 	t.Setenv("NO_PROXY", strings.Join(addresses, ","))
 
-	c := &cluster{Stack: acctest.New(t, cmp.Or(os.Getenv("CLI"), "tofu")), t: t}
+	c := &cluster{Stack: acctest.New(t, cmp.Or(os.Getenv("CLI"), acctest.CLIs()[0])), t: t}
 	c.vars = variables{
 		Endpoint: "https://" + netip.AddrPortFrom(netip.MustParseAddr(addresses[0]), 6443).String(),
 		Mode:     "auto", Sysctl: "10", Env: "first",

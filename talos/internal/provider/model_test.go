@@ -61,8 +61,8 @@ type operator struct {
 func newOperator(t *testing.T, seed uint64) *operator {
 	t.Helper()
 
-	random := rand.New(rand.NewPCG(seed, 0))
-	s := acctest.New(t, []string{"tofu", "terraform"}[seed%2])
+	random, clis := rand.New(rand.NewPCG(seed, 0)), acctest.CLIs()
+	s := acctest.New(t, clis[seed%uint64(len(clis))])
 	form := pick(random, []layout{asNodeBlocks, asForEach, asForEach, asCount})
 	o := &operator{fleet: newFleet(t, s, form, pick(random, []int{1, 3, 3}), 1+random.IntN(2)), random: random, forwards: map[*talostest.Node]string{}}
 

@@ -15,7 +15,7 @@ import (
 
 // The steps are those of the guide to running a cluster.
 func TestE2EASecretSurvivesTheLossOfEveryControlPlane(t *testing.T) {
-	r := newRollingStack(t, acctest.New(t, "tofu"), asNodeBlocks, 3, 0, talostest.RealKubernetes())
+	r := newRollingStack(t, acctest.New(t, acctest.CLIs()[0]), asNodeBlocks, 3, 0, talostest.RealKubernetes())
 	path := filepath.Join(r.Dir, "etcd.snapshot")
 
 	r.kubectl("create", "secret", "generic", "before", "--from-literal=value=kept")
@@ -43,7 +43,7 @@ func TestE2EASecretSurvivesTheLossOfEveryControlPlane(t *testing.T) {
 }
 
 func TestE2EADrainWaitsOnADisruptionBudget(t *testing.T) {
-	s := acctest.New(t, "terraform").RealPace()
+	s := acctest.New(t, acctest.CLIs()[len(acctest.CLIs())-1]).RealPace()
 	cluster := newRunningCluster(t, "v1.13.5", 1, 1, talostest.RealKubernetes())
 
 	requireDrainHonoursBudget(t, s, cluster)

@@ -48,7 +48,7 @@ func BenchmarkRefresh(b *testing.B) {
 func stackOfWorkers(b *testing.B, form layout, count int) (*acctest.Stack, []*talostest.Node) {
 	b.Helper()
 
-	network, s := talostest.NewNetwork(b), acctest.New(b, "tofu")
+	network, s := talostest.NewNetwork(b), acctest.New(b, acctest.CLIs()[0])
 	cluster := &runningCluster{existingCluster: newExistingCluster(b, offlineEndpoint)}
 	network.Add(talostest.NodeOptions{Config: cluster.controlPlane})
 
