@@ -47,11 +47,14 @@ type registration struct {
 	name, image, talos  string
 	address             netip.Addr
 	controlPlane, ready bool
+	signer              *machineConfig // that issued the certificate with which it did
 }
 
 // servingClusters gives the control planes whose API servers answer.
 func (nw *Network) servingClusters() (serving []*Node) {
 	for _, cluster := range nw.clusters {
+		first := len(serving)
+
 		for _, member := range cluster.members {
 			n := member.node
 			if n == nil || !n.apiServerReady() {
@@ -63,6 +66,10 @@ func (nw *Network) servingClusters() (serving []*Node) {
 			}
 
 			serving = append(serving, n)
+		}
+
+		if len(serving) > first {
+			cluster.objects.publishRootCA(serving[len(serving)-1])
 		}
 	}
 
@@ -85,7 +92,11 @@ func (n *Node) reconcileKubelet(serving []*Node) {
 			b.kubelet.ready = (!via.active.withoutCNI || n.network.cniAdded) && !n.faults[NodeNotReady]
 			next = registration{
 				cluster: via.member.cluster, name: b.kubelet.spec.hostname, address: b.kubelet.spec.address, image: b.kubelet.config.kubeletImage,
-				talos: n.release.tag(), controlPlane: n.controlPlane(), ready: b.kubelet.ready,
+				talos: n.release.tag(), controlPlane: n.controlPlane(), ready: b.kubelet.ready, signer: next.signer,
+			}
+
+			if next.signer == nil || next.signer.clusterCA != n.kubeletIssuer {
+				next.signer = via.boot.pods.all[apiServerPod].config
 			}
 		} else {
 			next.ready = b.kubelet.ready && !n.isolated

@@ -3,6 +3,7 @@ package talostest
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"path"
@@ -103,9 +104,29 @@ func (s *objectStore) put(key string, item object) object {
 	metadata["creationTimestamp"] = cmp.Or(stringAt(old, "metadata", "creationTimestamp"), time.Now().UTC().Format(time.RFC3339))
 	metadata["resourceVersion"] = strconv.FormatUint(s.revision, 10)
 	item["metadata"] = metadata
+	encodeStringData(item)
 	s.items[key] = item
 
 	return item
+}
+
+// encodeStringData moves a Secret's stringData, which is only ever written, into its data.
+func encodeStringData(item object) {
+	plain, _ := item["stringData"].(object)
+	if item["kind"] != "Secret" || plain == nil {
+		return
+	}
+
+	data, _ := item["data"].(object)
+	encoded := object{}
+	maps.Copy(encoded, data)
+
+	for key := range plain {
+		encoded[key] = base64.StdEncoding.EncodeToString([]byte(stringAt(plain, key)))
+	}
+
+	item["data"] = encoded
+	delete(item, "stringData")
 }
 
 // resources returns the built-in kinds, and those that stored definitions add.

@@ -37,6 +37,10 @@ func (machineService) Hostname(ctx context.Context, _ *emptypb.Empty) (*machine.
 }
 
 func (machineService) Read(request *machine.ReadRequest, stream grpc.ServerStreamingServer[common.Data]) error {
+	if request.GetPath() == kubeletCertificatePath {
+		return sendKubeletCertificate(stream)
+	}
+
 	if request.GetPath() != bootIDPath {
 		return fmt.Errorf("stat %s: no such file or directory", request.GetPath())
 	}

@@ -38,7 +38,10 @@ func (n *Node) bootstrapManifests() []manifest {
 
 	token := systemObject("v1", "Secret", "bootstrap-token-"+cluster.Token().ID())
 	token["type"] = "bootstrap.kubernetes.io/token"
-	token["stringData"] = object{"token-id": cluster.Token().ID(), "token-secret": cluster.Token().Secret()}
+	token["stringData"] = object{
+		"token-id": cluster.Token().ID(), "token-secret": cluster.Token().Secret(),
+		"usage-bootstrap-authentication": "true", "auth-extra-groups": "system:bootstrappers:nodes",
+	}
 
 	manifests := []manifest{
 		{"00-kubelet-bootstrapping-token", []object{token}},

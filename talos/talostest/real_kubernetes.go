@@ -182,6 +182,8 @@ func pushObjects(ctx context.Context, client jsonClient, objects map[string]obje
 
 			if item["kind"] == "Node" {
 				err = client.do(ctx, http.MethodPatch, key+"/status", object{"status": item["status"]}, nil)
+			} else if key == rootCAPath {
+				err = client.do(ctx, http.MethodPatch, key, item, nil)
 			}
 		}
 

@@ -6,7 +6,16 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	taloscrypto "github.com/siderolabs/crypto/x509"
+	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	kubeletCertificatePath = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	rootCAPath             = "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt"
 )
 
 // authorities are the CAs that a config trusts, in Talos's order: the accepted ones, then the issuing one.
@@ -90,4 +99,46 @@ func (n *Node) connectKubelet(serving []*Node) *Node {
 	}
 
 	return nil
+}
+
+// sendKubeletCertificate gives the file that holds the kubelet's client certificate and its key.
+func sendKubeletCertificate(stream grpc.ServerStreamingServer[common.Data]) error {
+	var (
+		c      = callOf(stream.Context())
+		signer *machineConfig
+		name   string
+	)
+
+	err := c.inspect(func() error {
+		signer, name = c.node.registration.signer, c.node.registration.name
+		if signer == nil || signer.clusterCA != c.node.kubeletIssuer {
+			return status.Errorf(codes.NotFound, "stat %s: no such file or directory", kubeletCertificatePath)
+		}
+
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	pair, err := leaf{commonName: "system:node:" + name, organization: "system:nodes", usages: clientUsage, lifetime: componentCertificateLifetime}.
+		issue(signer.provider.Cluster().IssuingCA())
+	if err != nil {
+		return err
+	}
+
+	return stream.Send(&common.Data{Bytes: slices.Concat(pair.crt, pair.key)})
+}
+
+// publishRootCA does for kube-system what the leading controller manager does: it hands pods its issuing CA alone.
+func (s *objectStore) publishRootCA(leader *Node) {
+	const controllerManagerPod = 1
+
+	ca := leader.boot.pods.all[controllerManagerPod].config.clusterCA.Value()
+
+	if stringAt(s.items[rootCAPath], "data", "ca.crt") != ca {
+		published := systemObject("v1", "ConfigMap", "kube-root-ca.crt")
+		published["data"] = object{"ca.crt": ca}
+		s.put(rootCAPath, published)
+	}
 }
