@@ -13,8 +13,8 @@ import (
 const (
 	// cordonMark tells our cordon from the user's, even to the run after one that was killed.
 	// Talos's own mark will not do: a running node lifts such a cordon at once.
-	cordonMark    = "terraform-provider-talos/cordoned"
-	cordonManager = "terraform-provider-talos"
+	cordonMark = "terraform-provider-talos/cordoned"
+	ownManager = "terraform-provider-talos"
 
 	cordonPatch   = `{"metadata":{"annotations":{"` + cordonMark + `":"true"}},"spec":{"unschedulable":true}}`
 	uncordonPatch = `{"metadata":{"annotations":{"` + cordonMark + `":null}},"spec":{"unschedulable":null}}`
@@ -35,7 +35,7 @@ func (c *Client) Uncordon(ctx context.Context, nodeName string) error {
 		switch {
 		case node.Metadata.Annotations[cordonMark] == "":
 			return ""
-		case setByOthers(node.Metadata.ManagedFields, []string{cordonManager}, "spec", "unschedulable"):
+		case setByOthers(node.Metadata.ManagedFields, []string{ownManager}, "spec", "unschedulable"):
 			// Someone lifted ours by hand, which leaves the mark, and has cordoned the node since.
 			return unmarkPatch
 		default:
@@ -74,7 +74,7 @@ func (c *Client) patchNode(ctx context.Context, nodeName string, choose func(nod
 
 		return c.request(http.MethodPatch, "api/v1").Resource("nodes").Name(nodeName).
 			SetHeader("Content-Type", string(types.MergePatchType)).
-			Param("fieldManager", cordonManager).
+			Param("fieldManager", ownManager).
 			Body([]byte(patch)).Do(ctx).Error()
 	})
 }

@@ -104,14 +104,18 @@ func describe(manifest *unstructured.Unstructured) string {
 
 // stage puts first what other objects need, and last the workloads that restart on a change.
 func stage(manifest *unstructured.Unstructured) int {
-	switch manifest.GetKind() {
-	case "Namespace", "CustomResourceDefinition":
+	switch kind := manifest.GetKind(); {
+	case kind == "Namespace", kind == "CustomResourceDefinition":
 		return 0
-	case "DaemonSet", "Deployment", "StatefulSet":
+	case isWorkload(manifest):
 		return 2
 	default:
 		return 1
 	}
+}
+
+func isWorkload(manifest *unstructured.Unstructured) bool {
+	return slices.Contains([]string{"DaemonSet", "Deployment", "StatefulSet"}, manifest.GetKind())
 }
 
 func (s *manifestSync) readInventory(ctx context.Context) error {

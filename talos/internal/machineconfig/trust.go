@@ -77,6 +77,31 @@ func (t Trust) TalosCAs() string {
 	return bundle
 }
 
+// KubernetesCAs are PEM, the issuing one first.
+func (t Trust) KubernetesCAs() []string { return t.cas[kubernetesCA] }
+
+// KubernetesIssuer is the PEM of the CA that issues. It is "" for a worker whose KubeAPIServerCAConfig only lists CAs.
+func (c *Config) KubernetesIssuer() string {
+	if c.Role() == Worker && c.docs.root(apiServerCAID) != nil {
+		return ""
+	}
+	return c.secret(kubernetesCrt)
+}
+
+// SameKubernetesIssuer compares the two configs' KubernetesIssuer.
+func (c *Config) SameKubernetesIssuer(other *Config) bool {
+	return sameSecret(c.KubernetesIssuer(), other.KubernetesIssuer())
+}
+
+// WithOnlyKubernetesCAOf returns a worker's config with other's KubernetesIssuer as its one Kubernetes CA.
+func (c *Config) WithOnlyKubernetesCAOf(other *Config) (string, error) {
+	main := c.docs.root(mainID).Set(other.main().Get("cluster", "ca"), "cluster", "ca").Set(nil, "cluster", "acceptedCAs")
+	return c.docs.with(mainID, main).with(apiServerCAID, nil).tidy().write(false, false)
+}
+
+// BootstrapToken is the one with which the node's kubelet joins.
+func (c *Config) BootstrapToken() string { return c.secret(bootstrapToken) }
+
 // SameTalosCAs reports whether both issue from one Talos CA and accept the same others.
 func (t Trust) SameTalosCAs(other Trust) bool {
 	return slices.EqualFunc(t.cas[talosCA], other.cas[talosCA], sameSecret)

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -67,6 +68,9 @@ type Request struct {
 	SyncManifests *Member
 	// SyncUserManifests adds the inline and extra manifests to that sync.
 	SyncUserManifests bool
+	// RestartWorkloads is a control plane, given when an earlier run may have changed the issuing Kubernetes CA
+	// without restarting Talos's own workloads.
+	RestartWorkloads *Member
 }
 
 // Apply brings nodes to their configs: first installs in parallel, then control planes one at a time, then workers.
@@ -90,9 +94,20 @@ func (c *Coordinator) Apply(ctx context.Context, request Request) (Report, error
 		updates, jobs = append(updates, u), append(jobs, u.job)
 	}
 
-	roll(ctx, updates)
+	var (
+		restarted  bool
+		restartErr error
+	)
+
+	roll(ctx, updates, func() bool {
+		restartErr = c.restartWorkloads(ctx, restartEntry(request, updates), request)
+		restarted = restartErr == nil
+
+		return restarted
+	})
 
 	summary, err := report(jobs)
+	err = errors.Join(err, restartErr)
 	if err == nil {
 		var warnings []string
 
@@ -105,7 +120,8 @@ func (c *Coordinator) Apply(ctx context.Context, request Request) (Report, error
 	return summary, err
 }
 
-func roll(ctx context.Context, updates []*update) {
+// roll calls between once the control planes are done, and goes on to the workers if that gives true.
+func roll(ctx context.Context, updates []*update, between func() bool) {
 	inParallel(updates, func(_ int, u *update) { u.err = u.prepareMove(ctx) })
 
 	if slices.ContainsFunc(updates, func(u *update) bool { return u.err != nil }) {
@@ -141,7 +157,7 @@ func roll(ctx context.Context, updates []*update) {
 	// During an upgrade, a new worker must wait for the API servers, and a new control plane starts on the old kubelet.
 	// During a rotation, a new worker must wait for the control planes that sign its certificate.
 	behind := oldKubelet(controlPlanes)
-	workersLast := behind != nil || slices.ContainsFunc(controlPlanes, (*update).changesTalosCAs)
+	workersLast := behind != nil || slices.ContainsFunc(controlPlanes, (*update).changesCAs)
 	early := updates
 
 	if workersLast {
@@ -164,6 +180,10 @@ func roll(ctx context.Context, updates []*update) {
 	}
 
 	endControlPlanes()
+
+	if !between() {
+		return
+	}
 
 	together(filter(workers, (*update).pending), func(u *update) {
 		if workersLast {

@@ -22,6 +22,8 @@ type step struct {
 	active, next *machineconfig.Config
 	paths        []string // that change in the active config
 	bootOnly     []string // of those, the ones that the node takes without a reboot but needs one for
+	// outdated is the kubelet's certificate, if the step changes the Kubernetes CAs and their issuer is not the certificate's.
+	outdated *node.KubeletCertificate
 
 	mode node.ApplyMode
 	// unplanned is set if the node holds another config than the plan was made from.
@@ -42,9 +44,9 @@ func (s *step) restartsAPIServer() bool {
 	return s.next.Role() == machineconfig.ControlPlane && s.touches(apiServerPaths)
 }
 
-// needsSigner holds for a worker that gets other Talos CAs, and so asks a control plane for a new certificate.
+// needsSigner holds for a worker that gets other CAs, and so asks a control plane for a new certificate.
 func (s *step) needsSigner() bool {
-	return s.next.Role() != machineconfig.ControlPlane && !s.staged() && !s.active.Trust().SameTalosCAs(s.next.Trust())
+	return s.next.Role() != machineconfig.ControlPlane && !s.staged() && (s.outdated != nil || !s.active.Trust().SameTalosCAs(s.next.Trust()))
 }
 
 // impact is nil for a step that takes nothing down.
@@ -107,7 +109,11 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		return nil, err
 	}
 
-	return s, u.chooseMode(ctx, s)
+	if err = u.chooseMode(ctx, s); err != nil {
+		return nil, err
+	}
+
+	return s, u.assessKubelet(ctx, s)
 }
 
 // has reports whether the node holds the config in the way that the mode asks for.

@@ -90,7 +90,8 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 	var upgradesAPIServer bool
 
 	a := action{
-		controlPlane: u.controlPlane(), disrupts: change != nil, reboots: s.reboots, cutsOff: s.touchesNetworkOrEtcd(), change: change,
+		controlPlane: u.controlPlane(), disrupts: change != nil && !u.isCutOff(ctx, s),
+		reboots: s.reboots, cutsOff: s.touchesNetworkOrEtcd(), change: change,
 		check: func(ctx context.Context) (err error) {
 			upgradesAPIServer, err = u.checkAPIServerUpgrade(ctx, s)
 
@@ -111,8 +112,17 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 
 	err = u.drained(ctx, u.change.Drain && s.reboots, a, t.before, func(before baseline) error {
 		u.noteManifests(ctx, s)
+		u.noteIssuer(s)
 
-		send := func() error { return u.deliver(ctx, s, before, upgradesAPIServer) }
+		send := func() error {
+			if hasSigner {
+				if err := u.rejoinKubelet(ctx, s, &before); err != nil {
+					return err
+				}
+			}
+
+			return u.deliver(ctx, s, before, upgradesAPIServer)
+		}
 		if change == nil {
 			return send()
 		}

@@ -38,6 +38,10 @@ func (u *update) watchRestarts(s *step, before baseline, upgradesAPIServer bool)
 		checks = append(checks, u.watchAPIServer(versionsOf(s.next).apiServer, before.pod))
 	}
 
+	if s.dropsKubeletCA() {
+		checks = append(checks, s.checkRejoined)
+	}
+
 	if before.Kubelet && !s.reboots && s.touches(kubeletPaths) {
 		checks = append(checks, u.watchKubelet(before.kubelet), before.check)
 	}

@@ -119,12 +119,12 @@ func errOutdatedCredentials(target node.Target) error {
 		WithHint("finish the last phase of rotate_ca, and use the talos_config that it gave")}
 }
 
-// changesTalosCAs reports whether the survey found other Talos CAs on the node than it is to have.
-func (u *update) changesTalosCAs() bool {
-	return u.surveyed != nil && !u.surveyed.Trust().SameTalosCAs(u.wanted.Trust())
+// changesCAs reports whether the survey found other Talos CAs on the node than it is to have, or another Kubernetes issuer.
+func (u *update) changesCAs() bool {
+	return u.surveyed != nil && (!u.surveyed.Trust().SameTalosCAs(u.wanted.Trust()) || !u.surveyed.SameKubernetesIssuer(u.wanted))
 }
 
-// awaitSigners holds a worker's new Talos CAs back until the control planes have them. The worker then asks any one of
+// awaitSigners holds a worker's new CAs back until the control planes have them. The worker then asks any one of
 // them for a certificate, and for the CAs of its clients, and does not ask again for twelve hours.
 // It reports whether it saw a control plane that has them.
 func (u *update) awaitSigners(ctx context.Context, s *step) (seen bool, err error) {
@@ -133,17 +133,17 @@ func (u *update) awaitSigners(ctx context.Context, s *step) (seen bool, err erro
 	}
 
 	for last := u.request.Whole; ; {
-		lagging, answered := u.findLaggingSigner(ctx, s)
+		lagging, answered := findControlPlane(ctx, u.signers(ctx), s.lags)
 
 		switch {
 		case lagging == nil && answered:
 			return true, nil
 		case lagging == nil && last:
-			u.warnf("gets other Talos CAs, although no control plane could be asked whether it has them; if one has not, reboot this node once it has")
+			u.warnf("gets other CAs, although no control plane could be asked whether it has them; if one has not, reboot this node once it has")
 
 			return false, nil
 		case last:
-			return false, refusal{node.Errorf(u.Target, "would get other Talos CAs before control plane %s, which signs its certificate", lagging.Target).
+			return false, refusal{node.Errorf(u.Target, "would get other CAs before control plane %s, which signs its certificate", lagging.Target).
 				WithHint(u.hintSignersFirst())}
 		}
 
@@ -164,27 +164,35 @@ func (u *update) hintSignersFirst() string {
 	return "change the control planes first: add depends_on = [the control planes' talos_apply_config] to this resource"
 }
 
-// findLaggingSigner passes over a control plane that does not answer, which signs nothing.
-func (u *update) findLaggingSigner(ctx context.Context, s *step) (lagging *Member, answered bool) {
-	var signers []Member
-
+// signers are the ways to each control plane that a worker, its HCL or this run knows.
+func (u *update) signers(ctx context.Context) (signers []Member) {
 	for _, way := range slices.Concat(u.change.Signers, u.cluster.knownControlPlanes(), u.otherControlPlanes(ctx, false)) {
 		if !slices.ContainsFunc(signers, func(known Member) bool { return known.Target.Node.Same(way.Target.Node) }) {
 			signers = append(signers, way)
 		}
 	}
 
-	configs := make([]*machineconfig.Config, len(signers))
+	return signers
+}
 
-	inParallel(signers, func(i int, signer Member) { configs[i], _ = visit(ctx, signer, readActiveAgain) })
+// lags reports whether a control plane would sign other certificates than the worker is to get.
+func (s *step) lags(signer *machineconfig.Config) bool {
+	return !signer.Trust().Signs(s.active.Trust(), s.next.Trust()) || s.outdated != nil && !signer.SameKubernetesIssuer(s.next)
+}
+
+// findControlPlane gives one whose config matches, and reports whether any answered. One that does not signs nothing.
+func findControlPlane(ctx context.Context, ways []Member, matches func(*machineconfig.Config) bool) (found *Member, answered bool) {
+	configs := make([]*machineconfig.Config, len(ways))
+
+	inParallel(ways, func(i int, way Member) { configs[i], _ = visit(ctx, way, readActiveAgain) })
 
 	for i, config := range configs {
 		if config == nil || config.Role() != machineconfig.ControlPlane {
 			continue
 		}
 
-		if !config.Trust().Signs(s.active.Trust(), s.next.Trust()) {
-			return &signers[i], true
+		if matches(config) {
+			return &ways[i], true
 		}
 
 		answered = true

@@ -52,6 +52,8 @@ type update struct {
 	pulled     []machineconfig.ComponentImage
 	// manifestsEdited is set once it may hold manifests that Kubernetes lacks.
 	manifestsEdited bool
+	// issuerChanged is set once it may be a control plane that issues from another Kubernetes CA.
+	issuerChanged bool
 	// upgradedTo is, in a plan, the Talos that it will run when it gets its config.
 	upgradedTo *node.Version
 }

@@ -1,0 +1,159 @@
+package rollout
+
+import (
+	"context"
+	"regexp"
+
+	"terraform-provider-talos/talos/internal/kube"
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// A kubelet keeps its certificate until its own config stops trusting the issuer, and then rejoins with the bootstrap
+// token. Left to that, every worker would be cut off from when the API servers drop a CA until its own turn. So a
+// worker's kubelet is made to rejoin earlier, in the turn in which it learns of a new issuer.
+
+const hintRestoreToken = "restore it with `talosctl -n CONTROL_PLANE get manifests 00-kubelet-bootstrapping-token -o jsonpath='{.spec[0]}' | " +
+	"kubectl replace --force -f -`"
+
+var (
+	kubernetesCAPaths = regexp.MustCompile(`^cluster\.(ca|acceptedCAs)\b`)
+	caPaths           = regexp.MustCompile(`^(machine|cluster)\.(ca|acceptedCAs)\b`)
+)
+
+// dropsKubeletCA holds if the step itself has the kubelet rejoin.
+func (s *step) dropsKubeletCA() bool {
+	return s.outdated != nil && !s.outdated.IssuedBy(s.next.Trust().KubernetesCAs()...)
+}
+
+// assessKubelet finds out whether the step leaves the kubelet with a certificate of another CA than the issuing one.
+// Then kubelets are about to rejoin: this one, or the workers' after this control plane.
+func (u *update) assessKubelet(ctx context.Context, s *step) error {
+	issuer := s.next.KubernetesIssuer()
+	if issuer == "" || !s.touches(kubernetesCAPaths) {
+		return nil
+	}
+
+	certificate, err := u.client.KubeletCertificate(ctx)
+	if certificate == nil || certificate.IssuedBy(issuer) {
+		return err
+	}
+
+	s.outdated = certificate
+
+	if u.roster.applying.Load() {
+		return u.checkToken(ctx, s)
+	}
+
+	// A plan has more to ask within its time.
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	defer cancel()
+
+	if err = u.checkToken(ctx, s); !node.IsRetryable(err) {
+		return err
+	}
+
+	u.warnf("is %s; the apply will not change it before it can, so %s", node.Problem(err), hintReachKubernetes)
+
+	return nil
+}
+
+// checkToken gives a retryable error while Kubernetes does not answer.
+func (u *update) checkToken(ctx context.Context, s *step) error {
+	ways, token := []Member{u.Member}, s.active.BootstrapToken()
+	if !u.controlPlane() {
+		ways = u.signers(ctx)
+	}
+
+	if s.dropsKubeletCA() {
+		token = s.next.BootstrapToken()
+	}
+
+	kubeconfig, err := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (node.Kubeconfig, error) { return c.Kubeconfig(ctx) })
+	if err != nil && u.controlPlane() {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // The control planes have looked, and awaitSigners warns that none answers.
+	}
+
+	api, err := kube.New(kubeConfig(kubeconfig, u.kubernetesEndpoint))
+	if err != nil {
+		return node.Errorf(u.Target, "%v", err)
+	}
+
+	defer api.Close()
+
+	switch fault, err := api.TokenFault(ctx, token); {
+	case err != nil:
+		return node.Pending(u.Target, "unable to check the bootstrap token, with which kubelets must rejoin (%v)", err).WithHint(hintReachKubernetes)
+	case fault != "":
+		return verdict{node.Errorf(u.Target, "this change of the Kubernetes CA has kubelets rejoin with the bootstrap token, whose Secret in kube-system %s", fault).
+			WithHint(hintRestoreToken)}
+	default:
+		return nil
+	}
+}
+
+// isCutOff holds for a worker whose kubelet no API server accepts, and a step that only ends that. It has no more to lose.
+func (u *update) isCutOff(ctx context.Context, s *step) bool {
+	if u.controlPlane() || !s.dropsKubeletCA() || s.reboots || len(filter(s.paths, caPaths.MatchString)) < len(s.paths) {
+		return false
+	}
+
+	accepting, answered := findControlPlane(ctx, u.signers(ctx), func(config *machineconfig.Config) bool {
+		return s.outdated.IssuedBy(config.Trust().KubernetesCAs()...)
+	})
+
+	return answered && accepting == nil
+}
+
+// rejoinKubelet gives a worker, ahead of its step, the config that it has with the new issuer as its only Kubernetes CA.
+// As the step comes second, a node that has its config has been through this.
+func (u *update) rejoinKubelet(ctx context.Context, s *step, before *baseline) error {
+	if u.controlPlane() || s.outdated == nil || s.dropsKubeletCA() {
+		return nil
+	}
+
+	config, err := s.active.WithOnlyKubernetesCAOf(s.next)
+	if err != nil {
+		return node.Errorf(u.Target, "%v", err)
+	}
+
+	u.logf(ctx, "getting its kubelet a certificate of the new CA")
+
+	replyLost, err := u.send(func() ([]string, error) { return u.client.Apply(ctx, config, node.ApplyNoReboot) })
+	if err == nil {
+		err = u.confirm(ctx, &step{config: config, mode: node.ApplyNoReboot, paths: s.paths}, replyLost)
+	}
+
+	if err != nil {
+		return err
+	}
+
+	restarted := u.watchKubelet(before.kubelet)
+
+	return u.await(ctx, func(ctx context.Context, c *node.Client) error {
+		if err := s.checkRejoined(ctx, c); err != nil {
+			return err
+		}
+
+		if err := restarted(ctx, c); err != nil {
+			return err
+		}
+
+		// The step restarts it once more.
+		before.kubelet, err = c.Service(ctx, "kubelet")
+
+		return err
+	})
+}
+
+func (s *step) checkRejoined(ctx context.Context, c *node.Client) error {
+	certificate, err := c.KubeletCertificate(ctx)
+	if err != nil || certificate.IssuedBy(s.next.KubernetesIssuer()) {
+		return err
+	}
+
+	return node.Pending(c.Target(), "without a certificate of the new Kubernetes CA for its kubelet").
+		WithHint("read talosctl logs kubelet, and look for its request with kubectl get csr")
+}

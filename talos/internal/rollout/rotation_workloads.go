@@ -1,0 +1,107 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
+)
+
+// Pods are given the issuing Kubernetes CA alone, and most read it only when they start. They lose the API when the
+// issuer changes.
+
+// noteIssuer comes before the step is sent.
+func (u *update) noteIssuer(s *step) {
+	if !u.controlPlane() || s.active.SameKubernetesIssuer(s.next) {
+		return
+	}
+
+	if s.staged() {
+		u.warnf("its new Kubernetes CA is only staged; after the reboots, restart CoreDNS, kube-proxy and the CNI too")
+	} else {
+		u.issuerChanged = true
+	}
+}
+
+// restartEntry is the control plane through which Talos's own workloads are to be restarted, or nil.
+func restartEntry(request Request, updates []*update) *Member {
+	if i := slices.IndexFunc(updates, func(u *update) bool { return u.issuerChanged }); i >= 0 {
+		return &updates[i].Member
+	}
+
+	return request.RestartWorkloads
+}
+
+// restartWorkloads leaves it to a control plane that has yet to change, as the last one will find none.
+func (c *Coordinator) restartWorkloads(ctx context.Context, entry *Member, request Request) error {
+	if entry == nil {
+		return nil
+	}
+
+	j, err := c.newJob(*entry, request.Timeout)
+	if err != nil {
+		return err
+	}
+
+	defer j.client.Close()
+
+	return j.pollUnlessStopped(ctx, func(ctx context.Context) error {
+		issuer, err := j.commonIssuer(ctx)
+		if issuer == "" {
+			return err
+		}
+
+		manifests, err := j.client.Manifests(ctx)
+		if err != nil {
+			return err
+		}
+
+		api, err := j.dialKubernetes(ctx, j.client)
+		if err != nil {
+			return err
+		}
+
+		defer api.Close()
+
+		if err := api.RestartForCA(ctx, manifests.Talos, issuer); err != nil {
+			return node.Pending(j.Target, "unable to restart Talos's own pods, such as CoreDNS, for the new Kubernetes CA (%v)", err).
+				WithHint(hintReachKubernetes + ", check the controller managers, and apply again")
+		}
+
+		j.logf(ctx, "Kubernetes is restarting Talos's own pods")
+
+		return nil
+	})
+}
+
+// commonIssuer gives the Kubernetes CA that the node is to issue from, once every etcd member that answers does.
+// It gives none before bootstrap.
+func (j *job) commonIssuer(ctx context.Context) (string, error) {
+	configs, err := j.client.Configs(ctx)
+	if err != nil {
+		return "", err
+	}
+
+	wanted, err := parseActive(j.client, cmp.Or(configs.Saved, configs.Active))
+	if err != nil {
+		return "", err
+	}
+
+	entry, members, err := j.findEtcd(ctx, true)
+	if len(members) == 0 {
+		return "", err
+	}
+
+	ways := []Member{j.Member}
+	for _, member := range members {
+		ways = append(ways, entry.peers(member.Addresses)...)
+	}
+
+	if lagging, _ := findControlPlane(ctx, ways, func(config *machineconfig.Config) bool { return !config.SameKubernetesIssuer(wanted) }); lagging != nil {
+		return "", nil
+	}
+
+	return wanted.KubernetesIssuer(), nil
+}
