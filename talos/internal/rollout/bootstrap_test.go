@@ -160,7 +160,7 @@ func TestRecoveryChecksTheSnapshotAndThePeers(t *testing.T) {
 
 	defer client.Close()
 
-	_, err = client.SaveSnapshot(t.Context(), path)
+	_, err = client.SaveSnapshot(t.Context(), path, nil)
 	require.NoError(t, err)
 
 	warnings, err := f.Bootstrap(t.Context(), request)
