@@ -32,9 +32,36 @@ func (nw *Network) openBalancer() (err error) {
 // It closes connections until an API server is ready, which takes an etcd with quorum.
 func (nw *Network) KubernetesEndpoint() string { return "https://" + nw.balancer.Addr().String() }
 
-// balanced returns the control plane that the endpoint leads to, or nil. Of
-// several clusters, it prefers one whose config names the endpoint.
-func (nw *Network) balanced() (chosen *Node) {
+// virtualIP is the state of SlowVIP.
+type virtualIP struct {
+	holder *Node
+	moving bool
+}
+
+func (nw *Network) reconcileVIP() {
+	vip := &nw.vip
+	if nw.options.vipDelay == 0 || vip.moving || vip.holder != nil && vip.holder.apiServerReady() {
+		return
+	}
+
+	vip.holder, vip.moving = nil, nw.firstServing() != nil
+
+	if vip.moving {
+		nw.after(nw.ctx, nw.options.vipDelay, func() { *vip = virtualIP{holder: nw.firstServing()} })
+	}
+}
+
+// balanced returns the control plane that the endpoint leads to, or nil.
+func (nw *Network) balanced() *Node {
+	if nw.options.vipDelay != 0 {
+		return nw.vip.holder
+	}
+
+	return nw.firstServing()
+}
+
+// firstServing prefers, of several clusters, one whose config names the endpoint.
+func (nw *Network) firstServing() (chosen *Node) {
 	for _, n := range nw.nodes {
 		switch {
 		case !n.apiServerReady():

@@ -202,7 +202,7 @@ func (n *Node) issueMaintenanceCertificate() (tls.Certificate, error) {
 
 	pair, err := leaf{
 		commonName: "maintenance-service.talos.dev",
-		names:      slices.Concat([]string{n.dhcpAddress.String(), localhost.String(), "::1", "localhost", n.dhcpHostname}, texts(n.extraAddresses), n.aliases),
+		names:      slices.Concat([]string{n.dhcpAddress.String(), localhost.String(), "::1", "localhost", n.bootHostname}, texts(n.extraAddresses), n.aliases),
 		usages:     serverUsage,
 		lifetime:   serverCertificateLifetime,
 	}.sign(&x509.Certificate{Subject: pkix.Name{Organization: []string{"maintenance"}}}, throwaway)

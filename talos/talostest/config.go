@@ -16,6 +16,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
 	"github.com/siderolabs/talos/pkg/machinery/config/machine"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
 	"github.com/siderolabs/talos/pkg/machinery/textdiff"
 	"gopkg.in/yaml.v3"
 )
@@ -39,6 +40,7 @@ type machineConfig struct {
 	machineCA, etcdCA, clusterCA authority
 	machineCAs, clusterCAs       authorities
 	hostname, domain             string
+	stableHostname               bool
 	kubeletImage                 string
 	kubeletVersion               *semver.Version
 	podImages                    podImages
@@ -202,6 +204,7 @@ func (c *machineConfig) summarise() {
 
 	if hostname := c.provider.NetworkHostnameConfig(); hostname != nil {
 		c.hostname, c.domain, _ = strings.Cut(hostname.Hostname(), ".")
+		c.stableHostname = hostname.AutoHostname() == nethelpers.AutoHostnameKindStable
 	}
 }
 

@@ -40,7 +40,7 @@ type etcdMember struct {
 	learner bool
 	started bool // it has published its name
 	removed bool
-	node    *Node // nil once the member's data is gone
+	node    *Node // nil before the member has data, and once that is gone
 }
 
 func (m *etcdMember) up() bool {

@@ -173,7 +173,7 @@ func (n *Node) joinEtcd() {
 
 	name := n.hostname()
 
-	if namesake := cluster.find(func(m *etcdMember) bool { return m.name == name }); namesake != nil {
+	if namesake := cluster.find(func(m *etcdMember) bool { return m.started && m.name == name }); namesake != nil {
 		if cluster.checkRemoval(namesake) == nil {
 			n.etcdStep(func(ctx context.Context) error {
 				return errors.Join(sleep(ctx, n.pause), n.network.removeMember(ctx, namesake))
@@ -189,7 +189,7 @@ func (n *Node) joinEtcd() {
 	}
 
 	via := cluster.otherVoter(nil).contact()
-	member := &etcdMember{cluster: cluster, name: name, address: n.etcdAddress(), dataID: rand.Text(), learner: true, node: n}
+	member := &etcdMember{cluster: cluster, name: name, address: n.etcdAddress(), dataID: rand.Text(), learner: true}
 
 	n.etcdStep(func(ctx context.Context) (err error) {
 		if err = sleep(ctx, n.pause); err == nil {
@@ -201,12 +201,20 @@ func (n *Node) joinEtcd() {
 		cluster.admitting = nil
 
 		if err == nil && cluster.hasQuorum() && !n.faults[NeverJoins] {
-			member.address, n.boot.etcd.joined = n.etcdAddress(), true
-			n.member, cluster.members = member, append(cluster.members, member)
+			member.address, cluster.members = n.etcdAddress(), append(cluster.members, member)
+			n.takeMember(member)
 		}
 	})
 
 	cluster.admitting = n.boot.etcd.ctx
+}
+
+// takeMember gives the node the data of the member that it has added, even if that was removed meanwhile.
+func (n *Node) takeMember(member *etcdMember) {
+	n.etcdStep(func(ctx context.Context) error { return sleep(ctx, n.dataDelay) }, func(error) {
+		member.address, member.node = n.etcdAddress(), n
+		n.member, n.boot.etcd.joined = member, true
+	})
 }
 
 // promoteEtcd is left to the boot that joined. After a reboot nothing remembers the learner, and it stays one.

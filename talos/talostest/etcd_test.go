@@ -147,7 +147,8 @@ func TestResets(t *testing.T) {
 	t.Parallel()
 
 	f := newFixture(t)
-	nodes := f.running(3, "")
+	nodes := append(f.running(2, ""), f.Add(talostest.NodeOptions{Config: f.controlPlane, Hostname: "fixed"}))
+	f.settle()
 
 	f.reset(nodes[2], false)
 	assert.True(t, nodes[2].InMaintenance())

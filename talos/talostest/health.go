@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -126,8 +127,8 @@ func (h *healthRun) findNodes(info *cluster.ClusterInfo) error {
 		return err
 	}
 
-	for _, peer := range h.registered() {
-		h.expect(expectedNode{peer.registration.address}, peer.registration.controlPlane)
+	for _, registered := range h.registered() {
+		h.expect(expectedNode{registered.address}, registered.controlPlane)
 	}
 
 	return nil
@@ -180,16 +181,12 @@ func (h *healthRun) checks() []healthCheck {
 			return unless(n.apiServerReady(), "kube-apiserver is not ready")
 		})},
 		{"all k8s nodes to report ready", needingCNI(func() error {
-			return h.noNodeIs("ready", func(n *Node) bool { return !n.registration.ready })
+			return h.noNodeIs("ready", func(n nodeObject) bool { return !n.ready })
 		})},
 		{"kube-proxy to report ready", h.kubernetesAnswers},
 		{"coredns to report ready", needingCNI(h.kubernetesAnswers)},
 		{"all k8s nodes to report schedulable", func() error {
-			return h.noNodeIs("schedulable", func(n *Node) bool {
-				spec, _ := n.registration.stored()["spec"].(object)
-
-				return spec["unschedulable"] == true
-			})
+			return h.noNodeIs("schedulable", func(n nodeObject) bool { return n.cordoned })
 		}},
 	}
 }
@@ -274,11 +271,48 @@ func (h *healthRun) kubernetesAnswers() error {
 		"the Kubernetes API does not answer")
 }
 
-// registered returns the nodes that have a Node object, which outlives a reset until someone deletes it.
-func (h *healthRun) registered() []*Node {
-	return slices.DeleteFunc(slices.Clone(h.node.network.nodes), func(n *Node) bool {
-		return n.registration.cluster != h.node.member.cluster || n.registration.stored() == nil
-	})
+// nodeObject is what the checks read of a Node.
+type nodeObject struct {
+	name                          string
+	address                       netip.Addr
+	controlPlane, ready, cordoned bool
+}
+
+// registered returns the Node objects. One outlives its machine and its name until someone deletes it,
+// and is Ready only while a kubelet says so.
+func (h *healthRun) registered() (nodes []nodeObject) {
+	nw, cluster := h.node.network, h.node.member.cluster
+	kubelets := map[string]registration{}
+
+	for _, n := range nw.nodes {
+		if r := n.registration; r.cluster == cluster && r.stored() != nil {
+			kubelets[r.name] = r
+		}
+	}
+
+	for _, key := range slices.Sorted(maps.Keys(cluster.objects.items)) {
+		name, isNode := strings.CutPrefix(key, "/api/v1/nodes/")
+		kubelet, hasKubelet := kubelets[name]
+
+		// The model does not hear of what a real API server deletes.
+		if !isNode || !hasKubelet && nw.options.realKubernetes {
+			continue
+		}
+
+		item := cluster.objects.items[key]
+		spec, _ := item["spec"].(object)
+		status, _ := item["status"].(object)
+		n := nodeObject{name: name, controlPlane: kubelet.controlPlane, ready: kubelet.ready, cordoned: spec["unschedulable"] == true}
+
+		if addresses, _ := status["addresses"].([]any); len(addresses) > 0 {
+			first, _ := addresses[0].(object)
+			n.address, _ = netip.ParseAddr(stringAt(first, "address")) // One that a test wrote may have none.
+		}
+
+		nodes = append(nodes, n)
+	}
+
+	return nodes
 }
 
 func (h *healthRun) nodesAreRegistered() error {
@@ -289,22 +323,22 @@ func (h *healthRun) nodesAreRegistered() error {
 	var unmatched []netip.Addr
 
 	for _, n := range h.registered() {
-		unmatched = append(unmatched, n.registration.address)
+		unmatched = append(unmatched, n.address)
 	}
 
 	for _, expected := range h.all {
-		rest := without(unmatched, expected)
-		if len(rest) == len(unmatched) {
+		i := slices.IndexFunc(unmatched, func(address netip.Addr) bool { return slices.Contains(expected, address) })
+		if i < 0 {
 			return fmt.Errorf("can't find expected node with IPs %q", []netip.Addr(expected))
 		}
 
-		unmatched = rest
+		unmatched = slices.Delete(unmatched, i, i+1)
 	}
 
 	return unless(len(unmatched) == 0, fmt.Sprintf("unexpected nodes with IPs %q", unmatched))
 }
 
-func (h *healthRun) noNodeIs(wanted string, failing func(*Node) bool) error {
+func (h *healthRun) noNodeIs(wanted string, failing func(nodeObject) bool) error {
 	if err := h.kubernetesAnswers(); err != nil {
 		return err
 	}
@@ -313,7 +347,7 @@ func (h *healthRun) noNodeIs(wanted string, failing func(*Node) bool) error {
 
 	for _, n := range h.registered() {
 		if failing(n) {
-			names = append(names, n.registration.name)
+			names = append(names, n.name)
 		}
 	}
 

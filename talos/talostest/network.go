@@ -45,6 +45,7 @@ type Network struct {
 	nodes     []*Node
 	byAddress map[netip.Addr]*Node
 	clusters  []*etcdCluster
+	vip       virtualIP
 	steps     int
 	counters  counters
 	cniAdded  bool
@@ -277,6 +278,7 @@ func (nw *Network) reconcile() {
 	}
 
 	serving := nw.servingClusters()
+	nw.reconcileVIP()
 
 	for _, n := range nw.nodes {
 		n.reconcileKubelet(serving)

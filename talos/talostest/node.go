@@ -25,7 +25,8 @@ type Node struct {
 
 	network      *Network
 	aliases      []string
-	dhcpHostname string
+	bootHostname string // the one that it has without a config
+	namedByDHCP  bool
 	uuid         string
 	mac          net.HardwareAddr
 	disks        []block.DiskSpec
@@ -83,7 +84,8 @@ func (nw *Network) Start(opts NodeOptions) (*Node, error) {
 		return nil, err
 	}
 
-	n.dhcpHostname = cmp.Or(opts.Hostname, "talos-"+strings.NewReplacer(".", "-", ":", "").Replace(n.Address()))
+	n.bootHostname = cmp.Or(opts.Hostname, "talos-"+strings.NewReplacer(".", "-", ":", "").Replace(n.Address()))
+	n.namedByDHCP = opts.Hostname != ""
 	n.RotateFingerprint()
 
 	nw.update(func() {
@@ -169,11 +171,17 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 func (n *Node) Hostname() string { return read(n.network, n.hostname) }
 
 func (n *Node) hostname() string {
-	if n.configured() && n.active.hostname != "" {
+	switch {
+	case !n.configured():
+		return n.bootHostname
+	case n.active.hostname != "":
 		return n.active.hostname
+	case n.active.stableHostname && !n.namedByDHCP && n.identity != "":
+		// Like Talos's, it follows from the node ID, which a wipe changes.
+		return strings.ToLower("talos-" + n.identity[:3] + "-" + n.identity[3:6])
+	default:
+		return n.bootHostname
 	}
-
-	return n.dhcpHostname
 }
 
 func (n *Node) configured() bool { return n.active != nil && n.active.complete }

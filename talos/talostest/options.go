@@ -40,6 +40,7 @@ type NodeOptions struct {
 	// holds and that control planes route to it.
 	Aliases []string
 	// Hostname is what DHCP would hand out. A hostname in the config wins.
+	// With neither, a generated config gives the node a name that changes with every wipe.
 	Hostname string
 	// Version is the Talos version, such as "v1.12.6".
 	Version string
@@ -76,6 +77,8 @@ type NodeOptions struct {
 	// ReaderRoleTime is how long after a first config a node of Talos 1.13 or later grants every
 	// client the reader role alone, although it has its new certificate. The default is none.
 	ReaderRoleTime time.Duration
+	// DataDelay is how long a control plane that joins etcd has a member, but no data yet. The default is one step.
+	DataDelay time.Duration
 	// JoinTime is how long a control plane that joins etcd is a learner. The default is one step.
 	JoinTime time.Duration
 	// PodDelay is how long a static pod or the kubelet runs on after the config has changed it.
@@ -89,7 +92,7 @@ type NodeOptions struct {
 type delays struct {
 	rebootTime, pause                         time.Duration
 	installDelay, installTime, readerRoleTime time.Duration
-	joinTime, podDelay, crashTime             time.Duration
+	dataDelay, joinTime, podDelay, crashTime  time.Duration
 }
 
 func (o NodeOptions) delays() (delays, error) {
@@ -97,7 +100,7 @@ func (o NodeOptions) delays() (delays, error) {
 		return delays{}, fmt.Errorf("the reboot time %s is negative", o.RebootTime)
 	}
 
-	if least := min(o.InstallDelay, o.InstallTime, o.ReaderRoleTime, o.JoinTime, o.PodDelay, o.CrashTime); least < 0 {
+	if least := min(o.InstallDelay, o.InstallTime, o.ReaderRoleTime, o.DataDelay, o.JoinTime, o.PodDelay, o.CrashTime); least < 0 {
 		return delays{}, fmt.Errorf("the duration %s is negative", least)
 	}
 
@@ -107,7 +110,8 @@ func (o NodeOptions) delays() (delays, error) {
 	return delays{
 		rebootTime: rebootTime, pause: pause,
 		installDelay: o.InstallDelay, installTime: cmp.Or(o.InstallTime, pause), readerRoleTime: o.ReaderRoleTime,
-		joinTime: cmp.Or(o.JoinTime, pause), podDelay: cmp.Or(o.PodDelay, pause), crashTime: cmp.Or(o.CrashTime, rebootTime),
+		dataDelay: cmp.Or(o.DataDelay, pause), joinTime: cmp.Or(o.JoinTime, pause),
+		podDelay: cmp.Or(o.PodDelay, pause), crashTime: cmp.Or(o.CrashTime, rebootTime),
 	}, nil
 }
 
@@ -120,12 +124,19 @@ type networkOptions struct {
 	onEvent                  func(Event)
 	kubernetesListen         string
 	factory                  *Factory
+	vipDelay                 time.Duration
 	realEtcd, realKubernetes bool
 }
 
 // KubernetesListen puts the Kubernetes endpoint on the given loopback host:port instead of a free one.
 func KubernetesListen(hostPort string) NetworkOption {
 	return func(o *networkOptions) { o.kubernetesListen = hostPort }
+}
+
+// SlowVIP makes the Kubernetes endpoint a virtual IP. One control plane holds it, and another takes it
+// only after the delay: when the holder's API server stops, and after a bootstrap or a recovery.
+func SlowVIP(delay time.Duration) NetworkOption {
+	return func(o *networkOptions) { o.vipDelay = delay }
 }
 
 // Logf receives trouble that no API call reports, such as a listener that cannot be reopened.

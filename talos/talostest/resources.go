@@ -42,6 +42,7 @@ var resourceKinds = []resourceKind{
 	{&runtime.SecurityState{}, 5, (*Node).securityResources},
 	{&v1alpha1.Service{}, 0, (*Node).serviceResources},
 	{&cluster.Identity{}, 0, (*Node).identityResources},
+	{&cluster.Affiliate{}, 0, (*Node).affiliateResources},
 	{&cluster.Member{}, 0, (*Node).memberResources},
 	{&etcd.Member{}, 3, (*Node).etcdMemberResources},
 	{&block.Disk{}, 8, (*Node).diskResources},
@@ -166,55 +167,6 @@ func (n *Node) identityResources() []resource.Resource {
 	r.TypedSpec().NodeID = n.identity
 
 	return []resource.Resource{r}
-}
-
-// discovered returns the nodes that discovery shows this one. A node that is
-// down stays listed, as it does until its record expires; a wiped one does not.
-func (n *Node) discovered() (peers []*Node) {
-	discovers := func(peer *Node) bool {
-		return peer.configured() && peer.installed && peer.active.provider.Cluster().Discovery().Enabled()
-	}
-
-	if !discovers(n) {
-		return nil
-	}
-
-	for _, peer := range n.network.nodes {
-		if discovers(peer) && peer.active.provider.Cluster().ID() == n.active.provider.Cluster().ID() {
-			peers = append(peers, peer)
-		}
-	}
-
-	return peers
-}
-
-func (n *Node) memberResources() (resources []resource.Resource) {
-	listed := map[string]bool{}
-
-	for _, peer := range n.discovered() {
-		if listed[peer.hostname()] {
-			continue
-		}
-
-		listed[peer.hostname()] = true
-
-		r := cluster.NewMember(cluster.NamespaceName, peer.hostname())
-		*r.TypedSpec() = cluster.MemberSpec{
-			NodeID:          peer.identity,
-			Addresses:       peer.addresses(),
-			Hostname:        peer.hostname(),
-			MachineType:     peer.active.provider.Machine().Type(),
-			OperatingSystem: "Talos (" + peer.release.tag() + ")",
-		}
-
-		if peer.controlPlane() {
-			r.TypedSpec().ControlPlane = &cluster.ControlPlane{APIServerPort: peer.active.provider.Cluster().LocalAPIServerPort()}
-		}
-
-		resources = append(resources, r)
-	}
-
-	return resources
 }
 
 func (n *Node) etcdMemberResources() []resource.Resource {

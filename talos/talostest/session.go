@@ -237,7 +237,7 @@ func (s *session) handshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 		return s.tls, nil
 	}
 
-	certificate, err := leaf{commonName: n.dhcpHostname, names: names, usages: serverUsage, lifetime: serverCertificateLifetime}.
+	certificate, err := leaf{commonName: n.bootHostname, names: names, usages: serverUsage, lifetime: serverCertificateLifetime}.
 		issueTLS(inputs.signer.provider.Machine().Security().IssuingCA())
 	if err != nil {
 		return nil, err
