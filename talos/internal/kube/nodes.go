@@ -13,6 +13,8 @@ type Node struct {
 	Name string
 	// Addresses are its IP addresses and host names.
 	Addresses []string
+	// InternalIPs are those of its addresses that are on the machine itself.
+	InternalIPs []string
 }
 
 // Nodes lists the Node objects, asking once.
@@ -20,7 +22,9 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	list, err := fetch[struct {
 		Items []struct {
 			Metadata struct{ Name string }
-			Status   struct{ Addresses []struct{ Address string } }
+			Status   struct {
+				Addresses []struct{ Type, Address string }
+			}
 		}
 	}](ctx, c.request(http.MethodGet, "api/v1").Resource("nodes"))
 	if err != nil {
@@ -34,6 +38,10 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 
 		for _, entry := range item.Status.Addresses {
 			nodes[i].Addresses = append(nodes[i].Addresses, entry.Address)
+
+			if entry.Type == "InternalIP" {
+				nodes[i].InternalIPs = append(nodes[i].InternalIPs, entry.Address)
+			}
 		}
 	}
 

@@ -10,7 +10,7 @@ import (
 var (
 	nodeAddresses    = resourceType{"network", "NodeAddresses.net.talos.dev"}
 	hostnameStatuses = resourceType{"network", "HostnameStatuses.net.talos.dev"}
-	clusterMembers   = resourceType{"cluster", "Members.cluster.talos.dev"}
+	affiliates       = resourceType{"cluster", "Affiliates.cluster.talos.dev"}
 	kubeletAddresses = resourceType{"k8s", "NodeIPs.kubernetes.talos.dev"}
 	clusterEndpoints = resourceType{"controlplane", "Endpoints.kubernetes.talos.dev"}
 )
@@ -70,12 +70,14 @@ type Peer struct {
 // Peers gives the machines that the node knows through cluster discovery, and the control planes that it knows through
 // Kubernetes. With discovery off and no API server in reach there are none.
 func (c *Client) Peers(ctx context.Context) ([]Peer, error) {
+	// Discovery's members are keyed by name, so there a dead machine can hide its successor.
 	members, err := listSpecs[struct {
 		NodeID      string `yaml:"nodeId"`
 		Hostname    string
+		Nodename    string
 		Addresses   []string
 		MachineType string `yaml:"machineType"`
-	}](ctx, c, clusterMembers)
+	}](ctx, c, affiliates)
 	if err != nil && !Is(err, Unsupported) {
 		return nil, err
 	}
@@ -86,9 +88,8 @@ func (c *Client) Peers(ctx context.Context) ([]Peer, error) {
 	)
 
 	for _, member := range members {
-		known = append(known, member.spec.Addresses...)
-
-		if addresses := parseAll(member.spec.Addresses); len(addresses) > 0 {
+		if addresses := parseAll(member.spec.Addresses); len(addresses) > 0 && member.spec.Nodename != "" {
+			known = append(known, member.spec.Addresses...)
 			peers = append(peers, Peer{
 				NodeID: member.spec.NodeID, Hostname: member.spec.Hostname, Addresses: addresses, ControlPlane: member.spec.MachineType != "worker",
 			})

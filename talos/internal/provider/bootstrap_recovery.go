@@ -20,7 +20,7 @@ func (s *session) warnOfUnusedSnapshot(ctx context.Context, c *bootstrapCall) {
 	}
 }
 
-var errUnusedSnapshot = problem.New("recover_from", "restores nothing on an existing talos_bootstrap; wipe the control planes, then apply with -replace")
+var errUnusedSnapshot = problem.New("recover_from", "restores nothing on an existing talos_bootstrap; a restore needs -replace, and control planes that have no etcd data")
 
 func snapshotAdded(c *bootstrapCall) bool {
 	return !c.Creating() && c.Next.RecoverFrom.IsSet() && !c.Next.RecoverFrom.Equal(c.Prior.RecoverFrom)

@@ -8,6 +8,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -28,6 +29,56 @@ func pendingRemovalsOf(addresses []string) (p pendingRemovals) {
 	}
 
 	return p
+}
+
+// seenControlPlanes takes the control planes that a plan saw to its apply, which may run on another computer.
+var seenControlPlanes = sdkserver.Note[[]node.Target]{Name: "control_planes", Transient: true}
+
+// nodeHolder is a model that holds nodes.
+type nodeHolder interface{ heldAddresses() []string }
+
+func (m applyConfigModel) heldAddresses() []string { return []string{m.Node.Value} }
+
+func (m genConfigModel) heldAddresses() (addresses []string) {
+	for _, block := range m.Nodes.Value {
+		addresses = append(addresses, block.Address.Value)
+	}
+
+	return addresses
+}
+
+func (s *session) isDeadAddress(text string) bool {
+	address, err := node.ParseAddress(text)
+
+	return err == nil && s.coordinator.IsDead(node.Direct(address))
+}
+
+// carryControlPlanes lets a resource reach the cluster of its dead node. An apply plans an update again, and keeps
+// only what the refresh has noted. With -refresh=false, a destroy has only what its plan has.
+func carryControlPlanes[M nodeHolder](s *session, r sdkserver.Resource[M]) sdkserver.Resource[M] {
+	noting := func(step sdkserver.Step[M]) sdkserver.Step[M] {
+		return func(ctx context.Context, c *sdkserver.Call[M]) error {
+			err := step(ctx, c)
+			if slices.ContainsFunc(c.Prior.heldAddresses(), s.isDeadAddress) {
+				seenControlPlanes.Set(c.Operation, s.coordinator.ControlPlanes(ctx))
+			}
+
+			return err
+		}
+	}
+
+	using := func(step sdkserver.Step[M]) sdkserver.Step[M] {
+		return func(ctx context.Context, c *sdkserver.Call[M]) error {
+			s.coordinator.AddControlPlanes(seenControlPlanes.Get(c.Operation)...)
+
+			return step(ctx, c)
+		}
+	}
+
+	r.Read, r.PlanDestroy = noting(r.Read), noting(r.PlanDestroy)
+	r.Create, r.Update, r.Delete = using(r.Create), using(r.Update), using(r.Delete)
+
+	return r
 }
 
 // observeDead takes the control planes that the refresh has reached.

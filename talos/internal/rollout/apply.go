@@ -164,6 +164,13 @@ func roll(ctx context.Context, updates []*update, between func() bool) {
 		early = controlPlanes
 	}
 
+	// What a dead machine left at its address is easiest to tell from its successor's before there is one.
+	if i := slices.IndexFunc(updates, func(u *update) bool { return u.change.Insecure && u.dead.lists(u.Target.Node) }); i >= 0 {
+		if updates[i].err = updates[i].sweepFirst(ctx, updates[i].change.Signers); updates[i].err != nil {
+			return
+		}
+	}
+
 	together(early, func(u *update) { u.err = u.meet(ctx, behind) })
 
 	if len(controlPlanes) > 0 && controlPlanes[0].err == nil {

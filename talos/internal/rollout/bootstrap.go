@@ -47,16 +47,19 @@ func (c *Coordinator) Bootstrap(ctx context.Context, request BootstrapRequest) (
 
 	b := &bootstrap{job: j, request: request}
 
-	err = b.run(ctx)
-	if err == nil && request.RecoverFrom != "" && !b.called {
-		j.warnf("the snapshot was not restored, because the cluster has etcd data; to restore it, wipe every control plane first")
+	if err = b.run(ctx); err != nil || request.RecoverFrom == "" {
+		return j.warnings, err
 	}
 
-	if err == nil && request.RecoverFrom != "" && b.called && len(c.dead.listed) > 0 {
-		err = b.sweepAfterRestore(ctx)
+	// A restored etcd cannot be told from any other, and the apply that restored it may have failed afterwards.
+	if !b.called {
+		j.warnf("the snapshot was not restored by this apply, because the cluster has etcd data\n" +
+			"If an earlier apply restored it, nothing is missing: unset recover_from. A restore takes place only where no control plane has etcd data.")
 	}
 
-	return j.warnings, err
+	b.deleteRestoredNodes(ctx)
+
+	return j.warnings, nil
 }
 
 type bootstrap struct {
@@ -86,15 +89,16 @@ func (b *bootstrap) run(ctx context.Context) error {
 
 // attempt keeps the lock until the etcd that it founded shows, which is the only sign that another process gets.
 func (b *bootstrap) attempt(ctx context.Context) error {
-	t, err := b.guard(ctx, action{controlPlane: true, independent: true, check: b.decide})
+	// Not the guard: it looks again after the call, and would give the lock up if that look failed.
+	leave, err := b.takeTurn(ctx, b.cluster.lock, nil, b.decide)
 	if err != nil {
 		return err
 	}
 
-	defer t.leave()
+	defer leave()
 
 	if b.holder != "" {
-		t.leave() // It only waits to join, which a dead member would block.
+		leave() // It only waits to join, which a dead member would block.
 
 		if err = b.sweepFirst(ctx, append(b.peers(b.named(ctx)), b.Member)); err != nil {
 			return err
@@ -187,12 +191,14 @@ func (b *bootstrap) found(ctx context.Context) (err error) {
 		return nil
 	}
 
-	// After a lost reply only this node may be asked again, which cannot make a second cluster.
-	if err == nil || node.Is(err, node.Unreachable) {
-		b.cluster.founder, b.called = &founder{target: b.Target, nodeID: b.NodeID, bootID: b.bootID, confirmed: err == nil}, true
+	if err != nil && !node.Is(err, node.Unreachable) {
+		return err
 	}
 
-	return err
+	// A lost reply counts as a call that was taken. Only this node is asked again, which cannot make a second cluster.
+	b.cluster.founder, b.called = &founder{target: b.Target, nodeID: b.NodeID, bootID: b.bootID, confirmed: err == nil}, true
+
+	return nil
 }
 
 func (b *bootstrap) awaitData(ctx context.Context) error {
@@ -217,8 +223,12 @@ func (b *bootstrap) awaitData(ctx context.Context) error {
 			return errNotTaken // A node forgets the call when it reboots.
 		case service.State == "Failed":
 			return node.Errorf(b.Target, "etcd failed to start: %s", service.LastEvent).WithHint("read its log with talosctl logs etcd")
-		default:
-			return node.Pending(b.Target, "starting etcd, which is %s (%s)", service, service.LastEvent)
+		case b.called:
+			if err = b.found(ctx); err != nil {
+				return err
+			}
 		}
+
+		return node.Pending(b.Target, "starting etcd, which is %s (%s)", service, service.LastEvent)
 	})
 }

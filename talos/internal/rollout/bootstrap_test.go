@@ -128,6 +128,47 @@ func TestBootstrapSurvivesRetryableErrors(t *testing.T) {
 	assert.Equal(t, []string{n.Address()}, f.EtcdMembers())
 }
 
+func TestABootstrapWhoseReplyIsLostKeepsTheLock(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t).boot(1, 0)
+	other := f.controlPlanes[0]
+	slow := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, ""), RebootTime: 3 * time.Second})
+	slow.Inject(talostest.DropBootstrapReply)
+
+	folder, second := t.TempDir(), rollout.NewQuickCoordinator(t, 1)
+	f.ShareFolder(folder)
+	second.ShareFolder(folder)
+
+	first := background(func() error { return f.bootstrap(patience, slow) })
+
+	f.await("the call", func() bool { return slow.Calls("Bootstrap") > 0 })
+
+	_, err := second.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(other), Timeout: patience})
+	require.NoError(t, err)
+	require.NoError(t, <-first)
+	assert.Zero(t, other.Calls("Bootstrap"))
+	assert.Equal(t, 1, f.EtcdClusters())
+}
+
+func TestABootstrapThatNeverArrivedIsSentAgain(t *testing.T) {
+	t.Parallel()
+
+	f := newFixture(t).boot(1, 0)
+	n := f.controlPlanes[0]
+
+	n.OnCall(func(method string) {
+		if method == "Bootstrap" {
+			n.OnCall(nil)
+			n.PowerOff()
+			n.PowerOn()
+		}
+	})
+
+	require.NoError(t, f.bootstrap(patience, n))
+	assert.Equal(t, []string{n.Address()}, f.EtcdMembers())
+}
+
 func TestBootstrapSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 

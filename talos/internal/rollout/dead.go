@@ -13,10 +13,28 @@ import (
 type deadNodes struct {
 	listed []node.Address
 
-	// rebuilt holds the addresses at which this run has given a new machine its first config.
-	rebuilt sync.Map
+	// installed holds the addresses at which this run has sent a machine its first config.
+	installed sync.Map
 	// checks holds a func() error for each way to a listed address, so that a plan tries each once.
 	checks sync.Map
+	// earlierMembers holds, for each listedIn, the IDs that etcd had before a look found no member living there.
+	earlierMembers sync.Map
+	// liveNodes holds a nodeIn for each Node whose machine has answered in this run.
+	liveNodes sync.Map
+
+	controlPlanes knownControlPlanes
+}
+
+// listedIn is a listed address in one cluster.
+type listedIn struct {
+	cluster *cluster
+	address node.Address
+}
+
+// nodeIn is the name of a Node in one cluster.
+type nodeIn struct {
+	cluster *cluster
+	name    string
 }
 
 // lists reports whether one of the addresses is listed, and has no new machine yet.
@@ -26,16 +44,16 @@ func (d *deadNodes) lists(addresses ...node.Address) bool {
 	})
 }
 
-func (d *deadNodes) noteInstall(address node.Address) {
-	for _, listed := range filter(d.listed, address.Same) {
-		d.rebuilt.Store(listed, true)
+func (d *deadNodes) noteInstall(address node.Address) { d.installed.Store(address, true) }
+
+func (d *deadNodes) isRebuilt(address node.Address) bool {
+	for installed := range d.installed.Range {
+		if address.Same(installed.(node.Address)) { //nolint:forcetypeassert // Stored above.
+			return true
+		}
 	}
-}
 
-func (d *deadNodes) isRebuilt(listed node.Address) bool {
-	_, rebuilt := d.rebuilt.Load(listed)
-
-	return rebuilt
+	return false
 }
 
 // IsDead reports whether the node is among Options.DeadNodes. Its removal goes to Reset even without a Wipe.
@@ -54,7 +72,7 @@ func (c *Coordinator) CheckDead(ctx context.Context, member Member) error {
 
 	var ways []Member
 
-	for _, address := range filter(c.dead.listed, func(address node.Address) bool { return c.dead.lists(address) }) {
+	for _, address := range c.dead.listed {
 		peer := member.peer(address)
 		ways = append(ways, peer.direct())
 
@@ -67,11 +85,17 @@ func (c *Coordinator) CheckDead(ctx context.Context, member Member) error {
 
 	inParallel(ways, func(i int, peer Member) {
 		check, _ := c.dead.checks.LoadOrStore(way{peer.Credentials.Cluster(), peer.Target}, sync.OnceValue(func() error {
-			if probe(ctx, peer).presence == inCluster {
-				return errAnswers(peer.Target)
+			if probe(ctx, peer).presence != inCluster {
+				return nil
 			}
 
-			return nil
+			// An apply plans each resource again, when a successor may have joined.
+			_, swept := c.dead.earlierMembers.Load(listedIn{c.clusterOf(peer.Credentials), peer.Target.Node})
+			if swept || c.dead.isRebuilt(peer.Target.Node) {
+				return nil
+			}
+
+			return errAnswers(peer.Target)
 		}))
 
 		errs[i] = check.(func() error)() //nolint:forcetypeassert // Stored above.
@@ -83,57 +107,4 @@ func (c *Coordinator) CheckDead(ctx context.Context, member Member) error {
 func errAnswers(target node.Target) error {
 	return verdict{node.Errorf(target, "is listed in dead_nodes, but it answers as a member of the cluster, so nothing is removed").
 		WithHint("take it out of dead_nodes; a node that runs is removed with reset_on_destroy")}
-}
-
-// presence is what answers at an address.
-type presence int
-
-const (
-	absent       presence = iota // nothing that has the cluster's config
-	booting                      // a control plane that cannot say yet whether it has etcd data
-	awaitingEtcd                 // a control plane without etcd data
-	inCluster                    // a worker, or a control plane with etcd data
-)
-
-// occupant is the machine at an address.
-type occupant struct {
-	presence presence
-	name     string // of its Node, if it tells
-	nodeID   string // likewise
-}
-
-// probe asks at all the ways to one address.
-func probe(ctx context.Context, ways ...Member) occupant {
-	found, _ := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (occupant, error) { // Silence is an answer here.
-		if _, err := c.Version(ctx); err != nil {
-			return occupant{}, err
-		}
-
-		name, _ := c.KubernetesName(ctx)
-		id, _ := c.Identity(ctx)
-
-		switch hasData, err := c.HasEtcdData(ctx); {
-		case node.Is(err, node.Busy):
-			return occupant{booting, name, id}, nil
-		case err == nil && !hasData:
-			return occupant{awaitingEtcd, name, id}, nil
-		default:
-			return occupant{inCluster, name, id}, nil
-		}
-	})
-
-	return found
-}
-
-// andDirectly adds the node's own address to each way that has an endpoint, which may be the dead one.
-func andDirectly(ways []Member) []Member {
-	all := slices.Clone(ways)
-
-	for _, way := range ways {
-		if way.Target.Routed() {
-			all = append(all, way.direct())
-		}
-	}
-
-	return all
 }

@@ -69,11 +69,11 @@ func (j *job) findRemains(ctx context.Context, s survivor) (pending, warnings []
 	for _, m := range machines {
 		var remains []string
 
-		if slices.ContainsFunc(s.members, m.ownsMember) {
+		if slices.ContainsFunc(s.members, m.matchesMember) {
 			remains = append(remains, "its etcd member")
 		}
 
-		if slices.ContainsFunc(nodes, m.ownsNode) {
+		if slices.ContainsFunc(nodes, m.matchesNode) {
 			remains = append(remains, "its Kubernetes Node")
 		}
 
@@ -84,7 +84,7 @@ func (j *job) findRemains(ctx context.Context, s survivor) (pending, warnings []
 	}
 
 	unlisted := filter(s.members, func(member node.EtcdMember) bool {
-		return !slices.ContainsFunc(machines, func(m *deadMachine) bool { return m.ownsMember(member) })
+		return !slices.ContainsFunc(machines, func(m *deadMachine) bool { return m.matchesMember(member) })
 	})
 
 	return slices.Compact(slices.Sorted(slices.Values(pending))), append(warnings, s.silentMembers(ctx, unlisted)...)
@@ -109,13 +109,10 @@ func (j *job) listNodes(ctx context.Context) []kube.Node {
 
 // silentMembers warns of members that no machine answers for. A refresh cannot tell which of them a resource holds.
 func (s survivor) silentMembers(ctx context.Context, members []node.EtcdMember) []string {
-	brief, cancel := context.WithTimeout(ctx, answerTimeout/2)
-	defer cancel()
-
 	warnings := make([]string, len(members))
 
 	inParallel(members, func(i int, member node.EtcdMember) {
-		if found := probe(brief, andDirectly(s.peers(member.Addresses))...); found.presence == absent || found.presence == awaitingEtcd {
+		if found := probeWithin(ctx, answerTimeout/2, andDirectly(s.peers(member.Addresses))); !found.worker && found.lacks(member) {
 			warnings[i] = fmt.Sprintf("node %s: is a member of etcd, but its machine does not answer as one\n"+
 				"It counts against the quorum, and keeps new control planes from joining. If it is gone for good, "+
 				"add %q to the provider's dead_nodes, and the next apply removes it.", nameOf(member), nameOf(member))

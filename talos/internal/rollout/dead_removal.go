@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/progress"
 	"terraform-provider-talos/talos/internal/retry"
@@ -46,6 +45,8 @@ type sweep struct {
 	nodeIDs map[node.Address]string // of dead nodes, where state has them
 	// optional is set where a lost quorum is no reason to stop: the caller may be its repair.
 	optional bool
+	// restored is set after a restore, whose snapshot also brings back the Nodes of machines that were wiped since.
+	restored bool
 
 	survivor survivor
 	machines []*deadMachine
@@ -71,83 +72,68 @@ func (s *sweep) run(ctx context.Context) error {
 	}
 
 	leave() // Kubernetes needs no lock.
-	s.deleteNodes(ctx)
+
+	if err := s.deleteNodes(ctx, answerTimeout+s.pace.Silence); err != nil {
+		s.warnf("the Kubernetes Nodes of dead_nodes may remain (%s); apply again once Kubernetes answers", node.Problem(err))
+	}
 
 	return nil
 }
 
-// look finds a survivor and the listed machines, and refuses one that answers.
-func (s *sweep) look(ctx context.Context) (err error) {
+// look finds a survivor and gives the dead members. It refuses a listed machine that answers.
+func (s *sweep) look(ctx context.Context) (dead []node.EtcdMember, err error) {
 	s.survivor, err = s.dead.findSurvivor(ctx, s.controlPlaneWays(s.ways))
 
 	switch {
 	case errors.Is(err, errNoQuorum) && !s.optional:
-		return node.Pending(s.Target, "unable to remove the members in dead_nodes, as etcd has no quorum").
+		return nil, node.Pending(s.Target, "unable to remove the members in dead_nodes, as etcd has no quorum").
 			WithHint("bring a majority of the control planes back; if they are gone, wipe the rest and restore a snapshot")
 	case err != nil:
-		return err
+		return nil, err
 	}
 
 	s.machines = s.dead.machines(ctx, s.survivor, s.nodeIDs)
-	errs := make([]error, len(s.machines))
+	members, errs := make([][]node.EtcdMember, len(s.machines)), make([]error, len(s.machines))
 
-	inParallel(s.machines, func(i int, m *deadMachine) {
-		addresses := []node.Address{m.address}
-
-		for _, member := range filter(s.survivor.members, m.ownsMember) {
-			addresses = append(addresses, member.Addresses...)
-		}
-
-		m.successor = probe(ctx, andDirectly(s.survivor.peers(addresses))...)
-
-		switch target := node.Direct(m.address); {
-		case m.successor.presence == booting:
-			errs[i] = node.Pending(target, "booting, although it is listed in dead_nodes")
-		case s.dead.isRebuilt(m.address):
-		case m.successor.presence == inCluster, s.answersElsewhere(ctx, m):
-			errs[i] = errAnswers(target)
-		}
-	})
+	inParallel(s.machines, func(i int, m *deadMachine) { members[i], errs[i] = s.deadMembers(ctx, m) })
 
 	// A probe that was cut short has not shown silence.
 	if retry.Ended(ctx) != nil {
-		return node.Pending(s.Target, "slow to answer")
+		return nil, node.Pending(s.Target, "slow to answer")
 	}
 
-	return cmp.Or(errs...)
-}
-
-// answersElsewhere reports whether the very machine is up at another address that discovery has for it.
-func (s *sweep) answersElsewhere(ctx context.Context, m *deadMachine) bool {
-	others := filter(m.discovered.Addresses, func(address node.Address) bool { return !slices.Contains(m.ips, address.Host) })
-	found := probe(ctx, s.survivor.peers(others)...)
-
-	return found.presence == inCluster && found.nodeID == m.discovered.NodeID
+	return slices.Concat(members...), cmp.Or(errs...)
 }
 
 // removeMembers runs under the lock.
 func (s *sweep) removeMembers(ctx context.Context) error {
-	if err := s.look(ctx); err != nil {
+	dead, err := s.look(ctx)
+	if err != nil {
 		return err
 	}
 
-	for _, m := range filter(s.machines, func(m *deadMachine) bool { return m.successor.presence != inCluster }) {
-		for _, member := range filter(s.survivor.members, m.ownsMember) {
-			if err := s.removeMember(ctx, member); err != nil {
-				return err
-			}
+	for _, member := range dead {
+		if err := s.removeMember(ctx, member, dead); err != nil {
+			return err
+		}
+	}
+
+	for _, m := range s.machines {
+		for _, member := range m.unclaimed {
+			s.warnf("etcd's learner %s is not removed, as the machine there may have just added it; "+
+				"if that machine does not join, run `talosctl etcd remove-member %016x`", nameOf(member), member.ID)
 		}
 	}
 
 	return nil
 }
 
-func (s *sweep) removeMember(ctx context.Context, member node.EtcdMember) error {
+func (s *sweep) removeMember(ctx context.Context, member node.EtcdMember, dead []node.EtcdMember) error {
 	target := s.survivor.Target
 	staying := filter(s.survivor.members, func(other node.EtcdMember) bool { return other.ID != member.ID })
 	voters := filter(staying, func(other node.EtcdMember) bool { return !other.Learner })
 
-	healthy, trouble := s.survivor.pollVoters(ctx, filter(voters, func(other node.EtcdMember) bool { return !s.dead.lists(other.Addresses...) }))
+	healthy, trouble := s.survivor.pollVoters(ctx, filter(voters, func(other node.EtcdMember) bool { return !hasMember(dead, other) }))
 	if len(healthy) <= len(voters)/2 {
 		return node.Pending(target, "unable to remove dead member %s, as the others could not hold quorum (%s)", nameOf(member), strings.Join(trouble, "; ")).
 			WithHint("repair those members first")
@@ -170,30 +156,6 @@ func (s *sweep) removeMember(ctx context.Context, member node.EtcdMember) error 
 	return err
 }
 
-func (s *sweep) deleteNodes(ctx context.Context) {
-	api, err := visit(ctx, s.survivor.Member, s.dialKubernetes)
-	if err == nil {
-		defer api.Close()
-
-		err = s.deleteNodesAt(ctx, api, func(n kube.Node) bool {
-			return slices.ContainsFunc(s.machines, func(m *deadMachine) bool { return m.ownsNode(n) })
-		})
-	}
-
-	if err != nil {
-		s.warnf("the Kubernetes Nodes of dead_nodes may remain (%s); apply again once Kubernetes answers", node.Problem(err))
-	}
-}
-
-// sweepAfterRestore deletes the Nodes that a snapshot brings back, which would keep the cluster unhealthy.
-func (b *bootstrap) sweepAfterRestore(ctx context.Context) error {
-	starting, cancel := context.WithTimeout(ctx, min(b.pace.Join, b.timeout/2))
-	defer cancel()
-
-	// If Kubernetes does not come up, the sweep warns.
-	_ = node.Poll(starting, func(ctx context.Context) error {
-		return Health{Member: true, APIServer: true}.check(ctx, b.client)
-	})
-
-	return b.sweepFirst(ctx, []Member{b.Member})
+func hasMember(members []node.EtcdMember, member node.EtcdMember) bool {
+	return slices.ContainsFunc(members, func(other node.EtcdMember) bool { return other.ID == member.ID })
 }

@@ -2,9 +2,11 @@ package rollout_test
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,9 +28,13 @@ func TestADeadControlPlaneIsSwappedInEitherOrder(t *testing.T) {
 			dead, successor := f.controlPlanes[0], f.blank(machineconfig.ControlPlane)
 			listed := f.kill(dead)
 
-			// A destroy knows only its own node, and what the plan left in the ledger.
+			// A destroy knows only its own node, and the control planes that the plan saw.
 			_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: f.changes("", f.controlPlanes[1])[0], Role: machineconfig.ControlPlane}}})
 			require.NoError(t, err)
+
+			planned := f.ControlPlanes(t.Context())
+			f.listDead(dead)
+			f.AddControlPlanes(planned...)
 
 			if order == "successor first" {
 				f.mustApply(f.firstConfigs(successor)...)
@@ -191,6 +197,110 @@ func TestANewMachineAtADeadAddressJoinsAndKeepsItsNode(t *testing.T) {
 	require.NoError(t, err)
 	f.assertMembers(f.controlPlanes...)
 	f.assertNodeObjects(f.controlPlanes...)
+}
+
+// joinSlowly adds a control plane that has a member and never gets its data.
+func (f *fixture) joinSlowly() *talostest.Node {
+	members := len(f.EtcdMembers())
+	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, ""), DataDelay: time.Hour})
+	f.await("its member", func() bool { return len(f.EtcdMembers()) > members })
+
+	return n
+}
+
+func TestALearnerThatNeverStartedGoesOnlyIfItWasThereBeforeTheMachine(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 2, 0)
+	joiner := f.joinSlowly()
+	f.listDead(joiner)
+
+	warnings, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(warnings, "\n"), "may have just added it")
+	assert.Len(t, f.EtcdMembers(), 3)
+
+	successor := joiner.Replace(talostest.NodeOptions{})
+	f.roles[successor] = machineconfig.ControlPlane
+	f.listDead(successor)
+
+	change := f.firstConfigs(successor)[0]
+	change.Signers = f.members(f.controlPlanes[0])
+	f.mustApply(change)
+	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], successor)
+	assert.Len(t, f.EtcdVoters(), 3)
+}
+
+func TestASuccessorFromUserDataKeepsItsMemberAlsoWhileItIsSilent(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 3, 0)
+	successor := f.controlPlanes[2].Replace(talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, "")})
+	require.NoError(t, f.Settle())
+	f.listDead(successor)
+
+	sweep := func() {
+		_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+		require.NoError(t, err)
+		require.NoError(t, f.Settle())
+	}
+
+	sweep()
+	sweep()
+	require.NoError(t, f.CheckDead(t.Context(), f.member(f.controlPlanes[0])))
+
+	successor.PowerOff()
+	sweep()
+	assert.Len(t, f.EtcdVoters(), 3)
+	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], successor)
+}
+
+func TestAListedMachineThatRepliesAndThenStallsIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 3, 0)
+	n := f.controlPlanes[2]
+	f.listDead(n)
+
+	n.OnCall(func(method string) {
+		if method == "ServiceList" {
+			n.Inject(talostest.Hang)
+		}
+	})
+
+	_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), shortWait)
+	require.ErrorContains(t, err, "slow to answer")
+	f.assertMembers(f.controlPlanes...)
+}
+
+func TestARestoreDeletesOnlyTheNodesOfMachinesThatWereWiped(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 2)
+	named := f.add(machineconfig.Worker, talostest.NodeOptions{Config: f.config(machineconfig.Worker, ""), Hostname: "fixed"})
+	require.NoError(t, f.Settle())
+
+	n, off, blank := f.controlPlanes[0], f.workers[0], f.workers[1]
+	request := rollout.BootstrapRequest{Member: f.member(n), RecoverFrom: filepath.Join(t.TempDir(), "etcd.snapshot"), Timeout: patience}
+
+	client, err := node.Dial(request.Target, f.credentials)
+	require.NoError(t, err)
+
+	defer client.Close()
+
+	_, err = client.SaveSnapshot(t.Context(), request.RecoverFrom, nil)
+	require.NoError(t, err)
+
+	off.PowerOff()
+	blank.Wipe()
+	named.Wipe()
+	n.Wipe()
+	f.mustApply(f.firstConfigs(n)...)
+
+	warnings, err := f.Bootstrap(t.Context(), request)
+	require.NoError(t, err)
+	assert.Empty(t, warnings)
+	f.assertNodeObjects(n, off, named)
 }
 
 func TestWithoutQuorumADeadMemberStaysUnlessTheWholeClusterGoes(t *testing.T) {

@@ -34,7 +34,7 @@ type HealthRequest struct {
 
 // WaitReady waits until the cluster is ready or ctx ends, when the error names the check and the node that failed.
 func WaitReady(ctx context.Context, request HealthRequest) error {
-	alive := func(address node.Address) bool { return !request.isDead(address) }
+	alive := func(address node.Address) bool { return !request.isDead(ctx, address) }
 	request.ControlPlanes, request.Workers = filter(request.ControlPlanes, alive), filter(request.Workers, alive)
 
 	var then func(context.Context, *node.Client) error
@@ -65,8 +65,11 @@ func WaitReady(ctx context.Context, request HealthRequest) error {
 	return then(ctx, client)
 }
 
-func (r HealthRequest) isDead(address node.Address) bool {
-	return slices.ContainsFunc(r.DeadNodes, address.Same)
+// isDead holds for a listed machine, unless a successor answers at its addresses.
+func (r HealthRequest) isDead(ctx context.Context, addresses ...node.Address) bool {
+	listed := filter(r.DeadNodes, func(dead node.Address) bool { return slices.ContainsFunc(addresses, dead.Same) })
+
+	return len(listed) > 0 && probe(ctx, andDirectly(r.peers(listed))...).presence == absent
 }
 
 func (r HealthRequest) checkEtcd(ctx context.Context, c *node.Client) error {

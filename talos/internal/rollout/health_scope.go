@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"terraform-provider-talos/talos/internal/node"
 )
@@ -52,8 +53,9 @@ func (s healthScope) staleBy(line string) string {
 // scope gives Talos lists where it can, because discovery keeps a dead machine for half an hour. They must name
 // every node, by one IP address that is both its kubelet's and its etcd's.
 func (r HealthRequest) scope(ctx context.Context, c *node.Client) (healthScope, error) {
-	if len(r.ControlPlanes)+len(r.Workers)+len(r.DeadNodes) == 0 {
-		return healthScope{}, nil
+	discovered, err := c.Peers(ctx)
+	if err != nil || len(r.ControlPlanes)+len(r.Workers)+len(r.DeadNodes) == 0 && !hasSuccessors(discovered) {
+		return healthScope{}, err
 	}
 
 	members, err := c.EtcdMembers(ctx)
@@ -61,79 +63,111 @@ func (r HealthRequest) scope(ctx context.Context, c *node.Client) (healthScope, 
 		return healthScope{}, err
 	}
 
-	controlPlaneAddresses := slices.Collect(slices.Chunk(r.ControlPlanes, 1))
+	controlPlanePeers, workerPeers := peersAt(r.ControlPlanes), peersAt(r.Workers)
 
 	if len(r.ControlPlanes) == 0 {
 		for _, member := range filter(members, func(member node.EtcdMember) bool { return len(member.Addresses) > 0 }) {
-			controlPlaneAddresses = append(controlPlaneAddresses, member.Addresses)
+			controlPlanePeers = append(controlPlanePeers, node.Peer{Addresses: member.Addresses})
 		}
 	}
 
-	workerAddresses, allWorkers, err := r.workerAddresses(ctx, c)
-	if err != nil {
+	if len(r.Workers) == 0 {
+		workerPeers = filter(discovered, func(peer node.Peer) bool { return !peer.ControlPlane })
+	}
+
+	controlPlanes, controlPlanesErr := r.identify(ctx, controlPlanePeers)
+	workers, workersErr := r.identify(ctx, workerPeers)
+
+	if err = cmp.Or(controlPlanesErr, workersErr); err != nil {
 		return healthScope{}, err
 	}
 
-	nodes, err := r.identify(ctx, slices.Concat(controlPlaneAddresses, workerAddresses))
-	if err != nil {
-		return healthScope{}, err
-	}
-
-	controlPlanes, workers := nodes[:len(controlPlaneAddresses)], nodes[len(controlPlaneAddresses):]
+	// With no list and discovery off, the workers are not known.
+	allWorkers := len(r.Workers) > 0 || slices.ContainsFunc(discovered, func(peer node.Peer) bool { return peer.Hostname != "" })
 	if !allWorkers || etcdIsApart(members, controlPlanes) {
-		return healthScope{expected: nodes}, nil
+		return healthScope{expected: slices.Concat(controlPlanes, workers)}, nil
 	}
 
 	return healthScope{controlPlanes: kubeletAddresses(controlPlanes), workers: kubeletAddresses(workers)}, nil
 }
 
-// workerAddresses gives the addresses of each worker. With no list and discovery off, the workers are not known.
-func (r HealthRequest) workerAddresses(ctx context.Context, c *node.Client) (workers [][]node.Address, known bool, err error) {
-	if len(r.Workers) > 0 {
-		return slices.Collect(slices.Chunk(r.Workers, 1)), true, nil
+func peersAt(addresses []node.Address) (peers []node.Peer) {
+	for _, address := range addresses {
+		peers = append(peers, node.Peer{Addresses: []node.Address{address}})
 	}
 
-	peers, err := c.Peers(ctx)
+	return peers
+}
 
-	for _, peer := range peers {
-		known = known || peer.Hostname != ""
+// hasSuccessors reports whether two entries of discovery share an address, so that Talos would expect two Nodes there.
+func hasSuccessors(discovered []node.Peer) bool {
+	seen := map[node.Address]bool{}
 
-		if !peer.ControlPlane && !slices.ContainsFunc(peer.Addresses, r.isDead) {
-			workers = append(workers, peer.Addresses)
+	for _, peer := range discovered {
+		for _, address := range peer.Addresses {
+			if seen[address] {
+				return true
+			}
+
+			seen[address] = true
 		}
 	}
 
-	return workers, known, err
+	return false
 }
 
-// identify asks each node, at any of its addresses, how its cluster knows it.
-func (r HealthRequest) identify(ctx context.Context, addresses [][]node.Address) ([]clusterNode, error) {
-	nodes, errs := make([]clusterNode, len(addresses)), make([]error, len(addresses))
+// identify asks each node how its cluster knows it, and leaves out the discovered ones that are gone.
+func (r HealthRequest) identify(ctx context.Context, peers []node.Peer) ([]clusterNode, error) {
+	nodes, errs := make([]clusterNode, len(peers)), make([]error, len(peers))
 
-	ask := func(ctx context.Context, c *node.Client) (n clusterNode, err error) {
+	inParallel(peers, func(i int, peer node.Peer) {
+		if peer.NodeID == "" || !r.isDead(ctx, peer.Addresses...) {
+			nodes[i], errs[i] = r.identifyOne(ctx, peer)
+		}
+	})
+
+	return filter(nodes, func(n clusterNode) bool { return n.name != "" }), node.Tolerate(cmp.Or(errs...), node.Maintenance)
+}
+
+// identifyOne asks at all of the peer's addresses. It gives the zero value if only another machine answers.
+func (r HealthRequest) identifyOne(ctx context.Context, peer node.Peer) (clusterNode, error) {
+	ways := r.peers(peer.Addresses)
+
+	// The endpoint may have no route to a NAT address.
+	for _, way := range ways {
+		if way.Target.Routed() && slices.ContainsFunc(slices.Concat(r.ControlPlanes, r.Workers), way.Target.Node.Same) {
+			ways = append(ways, way.direct())
+		}
+	}
+
+	var superseded atomic.Bool
+
+	found, err := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (n clusterNode, err error) {
+		if peer.NodeID != "" {
+			switch id, err := c.Identity(ctx); {
+			case err != nil:
+				return n, node.Tolerate(err, node.NotFound)
+			case id != peer.NodeID:
+				superseded.Store(true)
+
+				return n, errAnotherMachine(c.Target())
+			}
+		}
+
+		n.name = peer.Addresses[0].String()
+
 		n.kubelet, err = c.KubeletAddress(ctx)
 		if err == nil {
 			n.addresses, err = c.Addresses(ctx)
 		}
 
 		return n, err
+	})
+	if superseded.Load() {
+		return found, nil
 	}
 
-	inParallel(addresses, func(i int, own []node.Address) {
-		ways := r.peers(own)
-
-		// The endpoint may have no route to a NAT address.
-		for _, way := range ways {
-			if way.Target.Routed() && slices.ContainsFunc(slices.Concat(r.ControlPlanes, r.Workers), way.Target.Node.Same) {
-				ways = append(ways, way.direct())
-			}
-		}
-
-		nodes[i], errs[i] = visitAny(ctx, ways, ask)
-		nodes[i].name = own[0].String()
-	})
-
-	return nodes, node.Tolerate(cmp.Or(errs...), node.Maintenance)
+	return found, err
 }
 
 func etcdIsApart(members []node.EtcdMember, controlPlanes []clusterNode) bool {

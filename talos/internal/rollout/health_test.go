@@ -139,6 +139,25 @@ func TestHealthyWithBothListsIgnoresADeadDiscoveryRecord(t *testing.T) {
 	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), dialledAt(t, f.workers[0])))
 }
 
+func TestHealthyFindsASuccessorThatDiscoveryListsBesideOrBehindADeadMachine(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 2)
+	replaced, dead := f.workers[0], f.workers[1]
+	worker := talostest.NodeOptions{Config: f.config(machineconfig.Worker, "")}
+
+	replaced.Replace(worker)
+	require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+replaced.Hostname()))
+	require.NoError(t, f.awaitHealthy(patience, nil, nil))
+	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), nil))
+
+	dead.PowerOff()
+
+	worker.Hostname = dead.Hostname()
+	f.Add(worker)
+	require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyHealthy, DeadNodes: f.addresses(dead, replaced)}))
+}
+
 func TestHealthyRefusesAReaderAtOnce(t *testing.T) {
 	t.Parallel()
 

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 
 	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/node"
@@ -24,25 +25,34 @@ type nodeObject struct {
 
 // findNodeObject asks while the machine still can say its name, and the way to a kubeconfig.
 func (r *removal) findNodeObject(ctx context.Context) (o nodeObject) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	brief, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 
-	o.name, _ = r.client.KubernetesName(ctx) // Without a name it has not registered.
+	o.name, _ = r.client.KubernetesName(brief) // Without a name it has not registered.
 	if o.name == "" {
 		return o
 	}
 
-	o.api, o.err = r.dialKubernetes(ctx, r.client)
+	o.api, o.err = r.dialKubernetes(brief, r.client)
 	if o.err != nil {
 		return o
 	}
 
-	// Before bootstrap there are no Nodes.
-	if hasData, err := visit(ctx, Member{Target: o.api.issuer, Credentials: r.Credentials}, hasEtcdData); err == nil && !hasData {
-		o.name = ""
-	} else {
-		_, o.err = o.api.Nodes(ctx)
+	// Before bootstrap there are no Nodes. A control plane that never joined has one all the same, so the others are asked too.
+	issuer := Member{Target: o.api.issuer, Credentials: r.Credentials}
+
+	if hasData, err := visit(brief, issuer, hasEtcdData); err == nil && !hasData {
+		if _, err = r.dead.findSurvivor(ctx, r.controlPlaneWays(append(r.controlPlanes(), issuer))); errors.Is(err, errNoEtcd) {
+			o.name = ""
+
+			return o
+		}
 	}
+
+	brief, cancel = context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+
+	_, o.err = o.api.Nodes(brief)
 
 	return o
 }
