@@ -24,6 +24,7 @@ const (
 	WeakRole
 	WrongName // the dialled address is not in its certificate
 	WrongFingerprint
+	OtherHardware // a blank machine answers that is not the one in state
 	Worker
 	Rejected    // the config is invalid there
 	NeedsReboot // the config cannot be applied without one

@@ -26,7 +26,7 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 	c.Next.pendingRemovals = pendingRemovals{}
 
-	state, credentials := currentNodeState(c), s.plannedCredentials(c.Prior.ownCredentials, c.Config.ownCredentials)
+	state, credentials := s.currentNodeState(c), s.plannedCredentials(c.Prior.ownCredentials, c.Config.ownCredentials)
 	if state.takesAnyMachine() {
 		c.Next.NodeID.SetUnknown()
 	}
@@ -57,7 +57,7 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 	spec.role = config.Role()
 	keep := spec.keep(credentials, patched.Config, c.Next.ConfigDigest.Value, state)
-	keep.From, keep.Pending = s.possibleMove(c, spec), configPending(c, spec, config)
+	keep.From, keep.Pending = s.possibleMove(c, spec), s.configPending(c, spec, config)
 
 	adviseOfConfig(c, patched, config, keep.Pending)
 
@@ -71,16 +71,21 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 func moved(c *applyConfigCall) bool { return c.Next.movedFrom(c.Prior.nodeAddress) }
 
 // currentNodeState is zero where the address is new, or may be.
-func currentNodeState(c *applyConfigCall) nodeState {
+func (s *session) currentNodeState(c *applyConfigCall) nodeState {
 	if c.Creating() || moved(c) {
 		return nodeState{}
 	}
 
-	return storedNodeState(c)
+	return s.storedNodeState(c)
 }
 
-func storedNodeState(c *applyConfigCall) nodeState {
-	return nodeState{applied: c.Prior.Applied.Value, nodeID: c.Prior.NodeID.Value, mode: rollout.Mode(c.Prior.Mode.Value), failure: failureOf(c.Operation)}
+func (s *session) storedNodeState(c *applyConfigCall) nodeState {
+	spec, _ := c.Prior.spec()
+
+	return nodeState{
+		applied: c.Prior.Applied.Value, nodeID: c.Prior.NodeID.Value, mode: rollout.Mode(c.Prior.Mode.Value),
+		hardware: s.hardwareOf(hardware.Get(c.Operation)[onlyNode], spec), failure: failureOf(c.Operation),
+	}
 }
 
 // storedRemoval is the machine in state. Credentials that cannot be read yet are the apply's to report.
@@ -92,7 +97,7 @@ func (s *session) storedRemoval(c *applyConfigCall) rollout.Removal {
 		credentials, _ = s.credentials(c.Config.ownCredentials)
 	}
 
-	return spec.removal(credentials, storedNodeState(c))
+	return spec.removal(credentials, s.storedNodeState(c))
 }
 
 // possibleMove gives the machine in state, if the new config may be what gives it the new address.
@@ -119,7 +124,7 @@ func (s *session) leftBehind(c *applyConfigCall) rollout.Removal {
 func (s *session) planNode(ctx context.Context, c *applyConfigCall, keep rollout.Keep) error {
 	keep.New, keep.SyncUserManifests = c.Creating(), c.Next.SyncManifests.Value
 	// A create fails unless a control plane answers, so one from before node IDs has been seen too.
-	keep.WasConfigured = !currentNodeState(c).takesAnyMachine()
+	keep.WasConfigured = !s.currentNodeState(c).takesAnyMachine()
 	intent := rollout.Intent{Name: applyConfigName, Keeps: []rollout.Keep{keep}}
 
 	if !c.Creating() {
@@ -218,6 +223,6 @@ func (s *session) describeConfig(c *applyConfigCall, config *machineconfig.Confi
 }
 
 // configPending also goes by the arguments for a config whose digest leaves out the hidden values.
-func configPending(c *applyConfigCall, spec nodeSpec, config *machineconfig.Config) bool {
-	return spec.pending(c.Next.ConfigDigest.Value, currentNodeState(c)) || !config.HoldsSecret() && configEdited(c)
+func (s *session) configPending(c *applyConfigCall, spec nodeSpec, config *machineconfig.Config) bool {
+	return spec.pending(c.Next.ConfigDigest.Value, s.currentNodeState(c)) || !config.HoldsSecret() && configEdited(c)
 }

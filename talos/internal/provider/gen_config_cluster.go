@@ -70,25 +70,29 @@ func (m genConfigModel) specs() []nodeSpec {
 
 // statesOf reads what a plan or state knows of each node's machine.
 func (c *cluster) statesOf(m genConfigModel, nodes []nodeSpec) map[string]nodeState {
-	states, failed := map[string]nodeState{}, failures.Get(c.Operation)
+	states, failed, machines := map[string]nodeState{}, failures.Get(c.Operation), hardware.Get(c.Operation)
 
 	for _, n := range nodes {
-		states[n.address] = nodeState{applied: m.Applied.Value[n.address], nodeID: m.NodeIDs.Value[n.address], mode: n.mode, failure: failed[n.address]}
+		states[n.address] = nodeState{
+			applied: m.Applied.Value[n.address], nodeID: m.NodeIDs.Value[n.address], mode: n.mode,
+			hardware: c.hardwareOf(machines[n.address], n), failure: failed[n.address],
+		}
 	}
 
 	return states
 }
 
 func (c *cluster) storeStates(states map[string]nodeState) {
-	applied, nodeIDs := map[string]string{}, map[string]string{}
+	applied, nodeIDs, machines := map[string]string{}, map[string]string{}, map[string]node.Hardware{}
 
 	for address, state := range states {
-		applied[address], nodeIDs[address] = state.applied, state.nodeID
+		applied[address], nodeIDs[address], machines[address] = state.applied, state.nodeID, state.hardware
 		setFailure(c.Operation, address, state.failure)
 	}
 
 	c.Next.Applied.Set(applied)
 	c.Next.NodeIDs.Set(nodeIDs)
+	hardware.Set(c.Operation, machines)
 }
 
 func (c *cluster) workingCredentials() (node.Credentials, error) {

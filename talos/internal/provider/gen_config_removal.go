@@ -67,14 +67,16 @@ func (c *cluster) removeNodes(ctx context.Context, moves map[string]string, abse
 // keepInState puts the pending nodes back into Next, and takes the absent ones out.
 func (c *cluster) keepInState(pending map[string]bool, absent []string) error {
 	blocks := slices.DeleteFunc(c.Next.Nodes.Value, func(block nodeBlock) bool { return slices.Contains(absent, block.Address.Value) })
+	machines := hardware.Get(c.Operation)
 
 	for _, block := range c.Prior.Nodes.Value {
-		if pending[block.Address.Value] {
-			blocks = append(blocks, block)
+		if address := block.Address.Value; pending[address] {
+			blocks, machines[address] = append(blocks, block), c.earlier[address].hardware
 		}
 	}
 
 	c.Next.Nodes.Set(blocks)
+	hardware.Set(c.Operation, machines)
 
 	merge := func(next *attr.Map, prior attr.Map) {
 		values := map[string]string{}

@@ -31,7 +31,7 @@ func nodeSchema() sdkserver.Schema {
 			"or `try` (undone unless the node stays healthy)."),
 		"drain": optionalBool("Cordon the node and evict its pods before a reboot or a reset, waiting on disruption budgets. Defaults to false."),
 		"insecure": optionalBool("The node waits in maintenance mode: send it its first config over unverified TLS. " +
-			"Later changes always use verified TLS."),
+			"Once it is installed, only the same hardware gets a config that way. Later changes always use verified TLS."),
 		"maintenance_address": optionalString("Where the machine waits without a config, if its config gives it another address, " +
 			"as from DHCP to a static one. The first config goes there, and a reset expects it back there."),
 		"cert_fingerprint": optionalList("Fingerprints from the node's console. Its certificate in maintenance mode must match one of them."),
@@ -90,7 +90,7 @@ func parseNode(addressArgument string, address nodeAddress, role attr.String, op
 }
 
 func (n nodeSpec) member(credentials node.Credentials, state nodeState) rollout.Member {
-	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance}
+	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance, Hardware: state.hardware}
 	if !state.takesAnyMachine() {
 		member.NodeID = state.nodeID
 	}

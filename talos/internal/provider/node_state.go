@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -27,7 +28,8 @@ const (
 // nodeState is what state knows of the machine at an address. It is zero for an address that is new.
 type nodeState struct {
 	applied, nodeID string
-	mode            rollout.Mode // in which it was given its config
+	hardware        node.Hardware // zero if any blank machine will do
+	mode            rollout.Mode  // in which it was given its config
 	failure         *rollout.Failure
 }
 
@@ -51,6 +53,10 @@ func (s nodeState) after(outcome rollout.Outcome, machine rollout.Machine, wante
 
 	if s.takesAnyMachine() && outcome != rollout.Untouched {
 		s.nodeID = machine.NodeID
+	}
+
+	if outcome == rollout.Done || outcome == rollout.Assumed {
+		s.hardware = machine.Hardware
 	}
 
 	switch {
@@ -79,7 +85,7 @@ func (s *session) refreshNode(
 	case seen.Maintenance:
 		warnInMaintenance(op, n)
 
-		return nodeState{applied: appliedNothing, nodeID: state.nodeID}, nil
+		return nodeState{applied: appliedNothing, nodeID: state.nodeID, hardware: state.hardware}, nil
 	}
 
 	op.WarnAll(seen.Warnings)
@@ -100,7 +106,11 @@ func (s *session) refreshNode(
 		op.Warnf("node %s: this address has changed hands: another machine answers there, or the same one was installed anew\n"+
 			"While the HCL keeps this address, the next apply takes that machine over. Until then it is never reset.", n.address)
 
-		return nodeState{applied: appliedReplaced, nodeID: state.nodeID}, active
+		return nodeState{applied: appliedReplaced, nodeID: state.nodeID, hardware: state.hardware}, active
+	}
+
+	if !seen.Hardware.IsZero() {
+		state.hardware = seen.Hardware
 	}
 
 	state.nodeID = cmp.Or(seen.NodeID, state.nodeID)

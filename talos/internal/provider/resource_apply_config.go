@@ -94,7 +94,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	// A run that was killed after the node took this config may have left it cordoned.
 	mayBeCordoned := spec.drain && !c.Next.ConfigDigest.Equal(c.Prior.ConfigDigest)
 
-	if !configPending(c, spec, config) && !syncing && !mayBeCordoned {
+	if !s.configPending(c, spec, config) && !syncing && !mayBeCordoned {
 		return nil
 	}
 
@@ -107,7 +107,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	}
 
 	spec.role = config.Role()
-	state := currentNodeState(c)
+	state := s.currentNodeState(c)
 	change := spec.change(credentials, patched.Config, state)
 	change.From, change.SyncUserManifests = s.possibleMove(c, spec), c.Next.SyncManifests.Value
 
@@ -135,6 +135,11 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	case !moved(c) && err != nil:
 		c.KeepProgress = true
 		c.Next.ManifestsVersion = c.Next.manifests().versionAfterFailure(c.Prior.manifests(), report)
+	}
+
+	// Notes are stored also where the rest of state stays as it was.
+	if err == nil || c.KeepProgress {
+		hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
 	}
 
 	return err
@@ -169,7 +174,7 @@ func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, succe
 func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error {
 	spec, specErr := c.Prior.spec()
 	credentials, err := s.credentials(c.Prior.ownCredentials)
-	state := storedNodeState(c)
+	state := s.storedNodeState(c)
 	member := spec.member(credentials, state)
 
 	s.coordinator.Refreshed([]rollout.Removal{spec.removal(credentials, state)})
@@ -183,6 +188,7 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 	c.Next.Applied.Set(state.applied)
 	c.Next.NodeID.Set(state.nodeID)
 	setFailure(c.Operation, onlyNode, state.failure)
+	hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
 	answered.Set(c.Operation, seen.Err == nil)
 
 	c.Next.pendingRemovals = pendingRemovals{}
@@ -221,7 +227,7 @@ func (s *session) destroyApplyConfig(ctx context.Context, c *applyConfigCall) er
 	}
 
 	report, err := s.coordinator.Reset(ctx, rollout.ResetRequest{
-		Removals: []rollout.Removal{spec.removal(credentials, storedNodeState(c))}, Replaced: c.Replacing(), Timeout: c.Timeout(),
+		Removals: []rollout.Removal{spec.removal(credentials, s.storedNodeState(c))}, Replaced: c.Replacing(), Timeout: c.Timeout(),
 		Endpoints: s.talosconfigEndpoints(c.Prior.ownCredentials),
 	})
 	c.WarnAll(report.Warnings)

@@ -93,7 +93,7 @@ func (u *update) checkInstalled(ctx context.Context, found *node.Unconfigured, c
 		return err
 	}
 
-	if back := u.atMaintenanceAddress(ctx); back != nil {
+	if back, _ := u.atMaintenanceAddress(ctx); back != nil {
 		return back.Err()
 	}
 

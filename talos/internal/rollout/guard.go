@@ -103,7 +103,7 @@ func (j *job) identify(ctx context.Context) error {
 
 	j.NodeID = id
 
-	return nil
+	return j.learnHardware(ctx, j.client)
 }
 
 func errAnotherMachine(target node.Target) *node.Error {

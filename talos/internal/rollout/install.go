@@ -101,7 +101,9 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 // locate gives nil for a machine that has a config. Where it has a maintenance address, a blank one at its own is not it.
 func (u *update) locate(ctx context.Context) (*node.Unconfigured, error) {
 	if (u.Maintenance == node.Address{}) {
-		return u.client.Locate(ctx, u.Fingerprints)
+		found, err := u.client.Locate(ctx, u.Fingerprints)
+
+		return u.ifOwn(ctx, found, err)
 	}
 
 	_, err := visit(ctx, u.Member, func(ctx context.Context, c *node.Client) (node.Version, error) { return c.Version(ctx) })
@@ -109,7 +111,7 @@ func (u *update) locate(ctx context.Context) (*node.Unconfigured, error) {
 		return nil, err
 	}
 
-	return node.FindAt(ctx, u.Maintenance)
+	return u.atMaintenanceAddress(ctx)
 }
 
 func (j *job) errNeverTaken() error {
@@ -128,6 +130,11 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 		return err
 	}
 
+	// What answers in maintenance mode after this is a failed install only if it is this machine.
+	if u.learnHardware(ctx, insecure) != nil {
+		return errNotTaken
+	}
+
 	if u.controlPlane() {
 		defer u.cluster.begin(installingControlPlane)()
 	}
@@ -144,7 +151,7 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 		return err
 	}
 
-	u.outcome = Uncertain
+	u.outcome, u.installed = Uncertain, true
 	u.relay(warnings)
 
 	return u.awaitInstall(ctx, found, config, err != nil)

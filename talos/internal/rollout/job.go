@@ -29,12 +29,14 @@ type job struct {
 	// origin and destination are set if its config moves it.
 	origin, destination node.Target
 
-	outcome   Outcome
-	holds     string
-	heldSince time.Time // for a join
-	failure   *Failure  // set until the node is back from a change, of this run or an earlier one
-	warnings  []string
-	err       error
+	outcome     Outcome
+	sawHardware bool // Hardware is what the machine showed in this job
+	installed   bool // it was sent a first config
+	holds       string
+	heldSince   time.Time // for a join
+	failure     *Failure  // set until the node is back from a change, of this run or an earlier one
+	warnings    []string
+	err         error
 }
 
 func (c *Coordinator) newJob(member Member, timeout time.Duration) (*job, error) {

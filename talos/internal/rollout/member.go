@@ -22,6 +22,8 @@ type Member struct {
 	Maintenance node.Address
 	// NodeID is the machine that is meant, or "" for whichever answers.
 	NodeID string
+	// Hardware is the machine that is meant while it is blank, or zero for whichever answers.
+	Hardware node.Hardware
 }
 
 // key names the machine in the ledger.
@@ -78,34 +80,6 @@ func visitAny[T any](ctx context.Context, ways []Member, question func(context.C
 	default:
 		return none, errs[0]
 	}
-}
-
-// findUnconfigured is the client's FindUnconfigured, for a machine that may wait at another address.
-func (m Member) findUnconfigured(ctx context.Context, c *node.Client, err error) (*node.Unconfigured, error) {
-	found, err := c.FindUnconfigured(ctx, err, m.Fingerprints)
-	if !node.Is(err, node.Unreachable, node.EndpointMaintenance) {
-		return found, err
-	}
-
-	if waiting := m.atMaintenanceAddress(ctx); waiting != nil {
-		return waiting, nil
-	}
-
-	return nil, err
-}
-
-// atMaintenanceAddress gives nil unless the member has such an address, and a machine without a config answers there.
-func (m Member) atMaintenanceAddress(ctx context.Context) *node.Unconfigured {
-	if (m.Maintenance == node.Address{}) {
-		return nil
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-
-	found, _ := node.FindAt(ctx, m.Maintenance)
-
-	return found
 }
 
 // Describe names a node in a message, also in a plan that does not know its address.

@@ -12,8 +12,9 @@ import (
 type Observation struct {
 	Maintenance    bool
 	NodeID         string
-	Active, Staged string // "" if none
-	StagedUnknown  bool   // Talos before 1.10 does not show a staged config
+	Hardware       node.Hardware // of a machine that has a config
+	Active, Staged string        // "" if none
+	StagedUnknown  bool          // Talos before 1.10 does not show a staged config
 	Warnings       []string
 	Err            error // it did not answer, or refused
 }
@@ -29,8 +30,11 @@ func Observe(ctx context.Context, members []Member) []Observation {
 		})
 
 		// A silent address has used up its time, so the maintenance address gets its own.
-		if node.Is(err, node.Unreachable) && member.atMaintenanceAddress(ctx) != nil {
-			seen, err = Observation{Maintenance: true}, nil
+		if node.Is(err, node.Unreachable) {
+			var found *node.Unconfigured
+
+			found, err = member.orAtMaintenanceAddress(ctx, err)
+			seen = Observation{Maintenance: found != nil}
 		}
 
 		seen.Err = err
@@ -50,6 +54,7 @@ func observe(ctx context.Context, c *node.Client, member Member) (Observation, e
 
 	if err != nil {
 		found, err := c.FindUnconfigured(ctx, err, member.Fingerprints)
+		found, err = member.ifOwn(ctx, found, err)
 
 		return Observation{Maintenance: found != nil}, err
 	}
@@ -63,6 +68,8 @@ func observe(ctx context.Context, c *node.Client, member Member) (Observation, e
 	if ignoring(err, node.NotFound, node.Unsupported) != nil {
 		return seen, err
 	}
+
+	seen.Hardware, _ = c.Hardware(ctx) // Without it, state keeps what it has.
 
 	if active, err := machineconfig.Parse(configs.Active); err == nil && active.Role() == machineconfig.ControlPlane {
 		seen.Warnings = learnerWarnings(ctx, c)

@@ -50,7 +50,8 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 		for i := range 3 {
 			assert.NotEmpty(t, seen[i].NodeID)
 			assert.NotEqual(t, seen[i].NodeID, seen[i+1].NodeID)
-			seen[i].NodeID = ""
+			assert.Equal(t, node.Hardware{UUID: nodes[i].UUID(), MACs: []string{nodes[i].MAC()}}, seen[i].Hardware)
+			seen[i].NodeID, seen[i].Hardware = "", node.Hardware{}
 		}
 
 		assert.Equal(t, []rollout.Observation{

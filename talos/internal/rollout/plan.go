@@ -97,7 +97,9 @@ func (p *planning) planKeeps(ctx context.Context) error {
 		}
 
 		switch dead := p.IsDead(keep.Target); {
-		case dead && !c.installs:
+		case dead && c.installs:
+			f.warnings = append(f.warnings, Describe(keep.Target)+": is listed in dead_nodes, so a blank machine there is installed, whatever its hardware")
+		case dead:
 			f.warnings = append(f.warnings, Describe(keep.Target)+": is listed in dead_nodes, but the HCL still has it; remove it there too")
 		case !dead && keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !p.IsOver(ctx, keep.Failure, keep.Member):
 			c.failure = keep.Failure

@@ -94,7 +94,7 @@ func previewInstall(ctx context.Context, member Member, draft string) (f forecas
 	defer cancel()
 
 	found, _ := node.FindAt(ctx, cmp.Or(member.Maintenance, member.Target.Node))
-	if found == nil {
+	if found == nil || found.Expect(ctx, member.Hardware) != nil {
 		return f, false
 	}
 

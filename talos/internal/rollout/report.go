@@ -3,6 +3,8 @@ package rollout
 import (
 	"context"
 	"errors"
+
+	"terraform-provider-talos/talos/internal/node"
 )
 
 // Outcome is what became of one node.
@@ -27,7 +29,9 @@ type Report struct {
 
 // Machine is what a rollout learnt of a node, for state to keep.
 type Machine struct {
-	NodeID string // "" if it was not seen
+	NodeID    string        // "" if it was not seen
+	Hardware  node.Hardware // zero if it was not seen
+	Installed bool          // it was sent a first config
 	// Holds is the digest of a config that it turned out to run, against what the plan said.
 	Holds   string
 	Failure *Failure
@@ -49,7 +53,7 @@ func report(jobs []*job) (Report, error) {
 		j.client.Close()
 
 		summary.Outcomes = append(summary.Outcomes, j.outcome)
-		summary.Machines = append(summary.Machines, Machine{NodeID: j.NodeID, Holds: j.holds, Failure: j.failure})
+		summary.Machines = append(summary.Machines, Machine{NodeID: j.NodeID, Hardware: j.Hardware, Installed: j.installed, Holds: j.holds, Failure: j.failure})
 		summary.Warnings = append(summary.Warnings, j.warnings...)
 
 		switch {

@@ -201,6 +201,10 @@ func (r *removal) reach(ctx context.Context) (*machineconfig.Config, error) {
 	}
 
 	found, err := r.findUnconfigured(ctx, r.client, err)
+	if node.Is(err, node.Untrusted) {
+		r.warnf("is assumed to be wiped already: its endpoint does not trust the machine at its address, which cannot be asked from here")
+	}
+
 	if found != nil || node.Is(err, node.Untrusted) {
 		r.outcome = Done
 

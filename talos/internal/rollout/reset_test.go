@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -250,4 +251,31 @@ func TestARemovalThatIsAKeptMachineIsSpared(t *testing.T) {
 	}
 
 	assert.Zero(t, n.Calls("Reset"))
+}
+
+func TestOnlyItsOwnHardwareCountsAtAMaintenanceAddress(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	worker, stranger := f.workers[0], f.blank(machineconfig.Worker)
+	worker.PowerOff()
+
+	removal := f.removals(worker)[0]
+	removal.Maintenance, removal.Hardware = f.member(stranger).Target.Node, node.Hardware{UUID: worker.UUID(), MACs: []string{worker.MAC()}}
+
+	change := f.firstConfigs(worker)[0]
+	change.Member = removal.Member
+
+	assert.Equal(t, node.OtherHardware, node.KindOf(rollout.Observe(t.Context(), []rollout.Member{removal.Member})[0].Err))
+
+	_, err := f.applyWhole(shortWait, change)
+	require.ErrorContains(t, err, "other hardware")
+	assert.Empty(t, stranger.Config())
+
+	_, err = f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Timeout: shortWait})
+	require.ErrorContains(t, err, "other hardware")
+
+	removal.Hardware = node.Hardware{UUID: stranger.UUID(), MACs: []string{stranger.MAC()}}
+	_, err = f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Timeout: shortWait})
+	require.NoError(t, err)
 }

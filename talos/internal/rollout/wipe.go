@@ -32,7 +32,7 @@ func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) er
 		case found != nil, node.Is(err, node.Untrusted):
 			return nil
 		case !node.Is(err, node.Unreachable):
-			return err
+			return node.Tolerate(err, node.OtherHardware)
 		case !d.options.SystemDisk && !d.options.PowerOff:
 			return node.Pending(r.Target, "not back in maintenance mode: %s", node.Problem(err)).WithHint("look at its console; if it returns to another address, set maintenance_address")
 		}
