@@ -15,5 +15,5 @@ func NewServer(version string) (tfprotov5.ProviderServer, error) {
 
 // Serve answers Terraform until it hangs up.
 func Serve(version string, options ...tf5server.ServeOpt) error {
-	return provider.Serve(Address, provider.Options{Version: version}, options...)
+	return provider.Serve(Address, provider.Options{Version: version}.StartedByCLI(), options...)
 }

@@ -116,7 +116,9 @@ func (c *Command) Interrupt() {
 }
 
 // KillProvider kills the provider process that the command started last. It needs AsProcess.
-func (c *Command) KillProvider() {
+func (c *Command) KillProvider() { require.NoError(c.stack.t, c.provider().Kill()) }
+
+func (c *Command) provider() *os.Process {
 	t := c.stack.t
 
 	content, err := os.ReadFile(filepath.Join(c.stack.home, "provider.pid"))
@@ -127,5 +129,14 @@ func (c *Command) KillProvider() {
 
 	process, err := os.FindProcess(pid)
 	require.NoError(t, err)
-	require.NoError(t, process.Kill())
+	return process
+}
+
+// Kill ends the CLI and then its provider, as the death of a runner does. It needs AsProcess.
+func (c *Command) Kill() {
+	require.NoError(c.stack.t, c.cmd.Process.Kill())
+	_, _ = c.Wait()
+
+	// The provider may have died with the CLI's pipes.
+	_ = c.provider().Kill()
 }

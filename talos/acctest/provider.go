@@ -46,7 +46,7 @@ func Main(m *testing.M) {
 			must(os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600))
 		}
 
-		must(provider.Serve(talos.Address, providerOptions(os.Environ())))
+		must(provider.Serve(talos.Address, providerOptions(os.Environ()).StartedByCLI()))
 
 		return
 	}

@@ -26,6 +26,11 @@ func (c *Config) Kubernetes() (endpoint, ca string) {
 	return c.main().TextAt("cluster", "controlPlane", "endpoint"), c.secret(kubernetesCrt)
 }
 
+// Discovers reports whether cluster discovery is on.
+func (c *Config) Discovers() bool {
+	return c.main().TextAt("cluster", "discovery", "enabled") == "true"
+}
+
 // Hostname is the one that the config sets, or "".
 func (c *Config) Hostname() string {
 	hostname := c.main().TextAt("machine", "network", "hostname")

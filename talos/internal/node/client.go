@@ -188,8 +188,8 @@ func (c *Client) Reconnect() {
 // Call makes one attempt at fn with a routed context, within timeout unless that is zero.
 // A gRPC error comes back as an *Error, and any other error as it is.
 func (c *Client) Call(ctx context.Context, timeout time.Duration, fn func(context.Context, *client.Client) error) error {
-	if pair := c.credentials.pair; pair != nil && time.Now().After(pair.Leaf.NotAfter) {
-		return c.fail(Expired, "the client certificate expired on "+pair.Leaf.NotAfter.UTC().Format(time.RFC3339), hintCredentials)
+	if c.credentials.Expired() {
+		return c.fail(Expired, "the client certificate expired on "+c.credentials.pair.Leaf.NotAfter.UTC().Format(time.RFC3339), hintCredentials)
 	}
 
 	// Cancelling also ends any stream that fn leaves open.

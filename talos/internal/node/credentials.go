@@ -11,6 +11,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 )
 
 // PEMError says which part of a set of credentials is unusable. It never holds the part's text.
@@ -140,6 +141,9 @@ func (c Credentials) Trusts(caPEM string) bool {
 		return bytes.Equal(trusted.RawSubjectPublicKeyInfo, authorities[0].RawSubjectPublicKeyInfo)
 	})
 }
+
+// Expired reports whether the client certificate has run out.
+func (c Credentials) Expired() bool { return c.pair != nil && time.Now().After(c.pair.Leaf.NotAfter) }
 
 // String keeps the key out of anything that formats credentials.
 func (Credentials) String() string { return "(credentials)" }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -208,6 +209,16 @@ func IsConfigured(ctx context.Context, target Target) bool {
 	seen, err := glance(ctx, target)
 
 	return err == nil && seen.configured
+}
+
+// AnswersWith reports whether the node, or its endpoint, shows a certificate that the CA signed. It needs no credentials.
+func AnswersWith(ctx context.Context, target Target, caPEM string) bool {
+	authorities, _ := parseCertificates("ca", caPEM) // What is no CA has signed nothing.
+
+	// A plan may know the node before its endpoint.
+	seen, err := glance(ctx, Direct(cmp.Or(target.Endpoint, target.Node)))
+
+	return err == nil && seen.configured && Credentials{authorities: authorities}.issuerOf(seen.certificate) != nil
 }
 
 // Dial connects to the very machine that was found. With fingerprints, it must have shown one of them.

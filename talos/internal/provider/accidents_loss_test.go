@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -133,6 +132,13 @@ func TestARealSwapResetsTheOldMachineOnceTheNewOneVotes(t *testing.T) {
 		successor.key, successor.fromVM = old.key, true
 		f.machines[0] = successor
 		assert.Contains(t, f.plan(), "node "+old.Address()+": may be reset")
+
+		// A resource's plan must know the address. Node blocks are all known to their own apply.
+		if form == asForEach {
+			assert.Contains(t, f.fails("apply"), "displaced_node")
+			f.assertUntouched()
+		}
+
 		f.Apply()
 		assert.True(t, old.InMaintenance())
 		assert.Equal(t, addressesOf(successor), f.EtcdMembers())
@@ -143,20 +149,6 @@ func TestARealSwapResetsTheOldMachineOnceTheNewOneVotes(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []string{"witness"}, pods, "etcd's data went over")
 		f.PlanEmpty()
-	})
-}
-
-func TestAddressesThatTradePlacesWhileUnknownWipeNothing(t *testing.T) {
-	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		f := newFleet(t, s, asCount, 1, 2)
-		f.edit(func(m *machine) { m.fromVM = true })
-		f.up()
-
-		f.edit(func(m *machine) { m.revision++ })
-		slices.Reverse(f.machines[1:])
-		assert.Contains(t, f.fails("apply", "-parallelism=1"), "the plan did not know another node's address")
-		assert.Contains(t, f.fails("apply"), "would wipe a machine that it also keeps")
-		f.assertUntouched()
 	})
 }
 
@@ -407,32 +399,5 @@ func TestAPatchCannotSwapTheEncryptionKey(t *testing.T) {
 		refused := f.fails("plan")
 		assert.Contains(t, refused, "would swap its secretbox encryption key")
 		assert.NotContains(t, refused, key)
-	})
-}
-
-func TestReplacedSecretsAreWarnedOfAndCanBeBroughtBack(t *testing.T) {
-	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		const secrets = "talos_gen_secrets.this"
-
-		n := talostest.NewNetwork(t).Add(talostest.NodeOptions{})
-		s.Config("resource \"talos_gen_secrets\" \"this\" {\ntalos_version = \"v1.6\"\n}\n" +
-			genConfigHCL(offlineEndpoint, "with_secrets = "+secrets+".secrets", nodeBlock(n, controlPlaneRole, "insecure = true")))
-		s.Apply()
-
-		original := s.Attr(secrets, "secrets")
-
-		assert.Contains(t, s.Plan("-replace="+secrets), "rotate_ca")
-		assert.Contains(t, s.Fails("apply", "-replace="+secrets), "this resource still has the old ones")
-
-		s.Run("state", "rm", secrets)
-		s.Run("import", secrets, s.Write("old.yaml", s.Attr(genConfig, "secrets")))
-		s.Apply()
-		assert.Equal(t, original, s.Attr(secrets, "secrets"))
-		assert.Equal(t, 1, n.Calls("ApplyConfiguration"))
-		s.PlanEmpty()
-
-		s.Write("main.tf", strings.Replace(s.Read("main.tf"), `"talos_gen_secrets" "this"`, `"talos_gen_secrets" "renamed"`, 1))
-		s.Write("main.tf", strings.Replace(s.Read("main.tf"), secrets, "talos_gen_secrets.renamed", 1))
-		assert.Contains(t, acctest.OneLine(s.Plan()), "the secrets are discarded")
 	})
 }

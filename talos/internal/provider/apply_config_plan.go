@@ -24,7 +24,9 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 		c.Warn(problem.New("talos_config_wo", "is gone after the apply; give the provider credentials too, for drift detection and reset_on_destroy"))
 	}
 
-	c.Next.pendingRemovals = pendingRemovals{}
+	s.offer(c.Next.ownCredentials)
+
+	c.Next.pendingRemovals, c.Next.DisplacedNode = pendingRemovals{}, c.Prior.DisplacedNode
 
 	state, credentials := s.currentNodeState(c), s.plannedCredentials(c.Prior.ownCredentials, c.Config.ownCredentials)
 	if state.takesAnyMachine() {
@@ -57,7 +59,7 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 	spec.role = config.Role()
 	keep := spec.keep(credentials, patched.Config, c.Next.ConfigDigest.Value, state)
-	keep.From, keep.Pending = s.possibleMove(c, spec), s.configPending(c, spec, config)
+	keep.From, keep.Pending, keep.CAs = s.possibleMove(c, spec), s.configPending(c, spec, config), config.Trust().EachTalosCA()
 
 	adviseOfConfig(c, patched, config, keep.Pending)
 
@@ -67,8 +69,6 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 	return s.planNode(ctx, c, keep)
 }
-
-func moved(c *applyConfigCall) bool { return c.Next.movedFrom(c.Prior.nodeAddress) }
 
 // currentNodeState is zero where the address is new, or may be.
 func (s *session) currentNodeState(c *applyConfigCall) nodeState {
@@ -92,7 +92,7 @@ func (s *session) storedNodeState(c *applyConfigCall) nodeState {
 func (s *session) storedRemoval(c *applyConfigCall) rollout.Removal {
 	spec, _ := c.Prior.spec()
 
-	credentials, err := s.credentials(c.Prior.ownCredentials)
+	credentials, err := s.storedCredentials(c)
 	if err != nil {
 		credentials, _ = s.credentials(c.Config.ownCredentials)
 	}
@@ -100,29 +100,9 @@ func (s *session) storedRemoval(c *applyConfigCall) rollout.Removal {
 	return spec.removal(credentials, s.storedNodeState(c))
 }
 
-// possibleMove gives the machine in state, if the new config may be what gives it the new address.
-func (s *session) possibleMove(c *applyConfigCall, spec nodeSpec) *rollout.Member {
-	if earlier, _ := c.Prior.spec(); !moved(c) || !spec.mayBe(earlier) {
-		return nil
-	}
-
-	return new(s.storedRemoval(c).Member)
-}
-
-// leftBehind is the machine at the old address. Turning reset_on_destroy off along with the address spares it.
-func (s *session) leftBehind(c *applyConfigCall) rollout.Removal {
-	removal := s.storedRemoval(c)
-	removal.Drain = c.Next.Drain.Value
-
-	if !c.Next.ResetOnDestroy.IsSet() {
-		removal.Wipe = ""
-	}
-
-	return removal
-}
-
 func (s *session) planNode(ctx context.Context, c *applyConfigCall, keep rollout.Keep) error {
 	keep.New, keep.SyncUserManifests = c.Creating(), c.Next.SyncManifests.Value
+	keep.Installed = moved(c) && installedAt.Get(c.Operation) == c.Next.spelled()
 	// A create fails unless a control plane answers, so one from before node IDs has been seen too.
 	keep.WasConfigured = !s.currentNodeState(c).takesAnyMachine()
 	intent := rollout.Intent{Name: applyConfigName, Keeps: []rollout.Keep{keep}}
@@ -132,16 +112,27 @@ func (s *session) planNode(ctx context.Context, c *applyConfigCall, keep rollout
 	}
 
 	if moved(c) {
-		intent.Releases = []rollout.Removal{s.leftBehind(c)}
+		intent.Releases, intent.Swaps = []rollout.Removal{s.leftBehind(c)}, true
 	}
 
-	return s.planIntent(ctx, c.Operation, intent)
+	err := s.planIntent(ctx, c.Operation, intent)
+	if moved(c) && s.coordinator.MayReset(rosterTicket.Get(c.Operation)) {
+		c.Next.DisplacedNode.SetUnknown()
+	}
+
+	return err
 }
 
 func (s *session) planDestroyApplyConfig(ctx context.Context, c *applyConfigCall) error {
+	if spec, _ := c.Prior.spec(); s.leavesCluster(spec) {
+		if err := s.awaitCredentials(ctx, c); err != nil {
+			return err
+		}
+	}
+
 	holds := []rollout.Removal{s.storedRemoval(c)}
 
-	return s.planIntent(ctx, c.Operation, rollout.Intent{Name: applyConfigName, Releases: holds, Holds: holds})
+	return s.planIntent(ctx, c.Operation, rollout.Intent{Name: applyConfigName, Releases: holds, Holds: holds, Destroys: true})
 }
 
 // wantedConfig patches and validates the config, which write-only HCL gives at plan and apply alone.

@@ -114,7 +114,7 @@ func TestAMistypedAddressIsRemovedWithNoListingAndNoReset(t *testing.T) {
 		common := []string{givenSecrets(s, freshSecrets(t)), timeoutsHCL("1s", "create")}
 
 		s.Config(genConfigHCL(offlineEndpoint, append(common,
-			fmt.Sprintf("node {\naddress = %q\nrole = \"worker\"\ninsecure = true\nreset_on_destroy = true\n}", mistyped))...))
+			fmt.Sprintf("node {\naddress = %q\nrole = \"controlplane\"\ninsecure = true\nreset_on_destroy = true\n}", mistyped))...))
 		s.Apply()
 
 		s.Config(genConfigHCL(offlineEndpoint, common...))

@@ -21,6 +21,9 @@ const (
 	workerRole       = "worker"
 )
 
+// ownSecrets has a talos_gen_config make secrets whose service account key is not RSA, which takes seconds.
+const ownSecrets = `talos_version = "v1.6"`
+
 // machine is a simulated node, and how the HCL speaks of it.
 type machine struct {
 	*talostest.Node
@@ -57,7 +60,7 @@ type fleet struct {
 	fleetHCL
 
 	t        *testing.T
-	secrets  string
+	secrets  string // "" to have talos_gen_config make them
 	endpoint string
 	started  []*talostest.Node
 }
@@ -127,7 +130,10 @@ func (f *fleet) instance(m machine) string {
 // write gives each VM a resource of its own, so that only the addresses of those that change are unknown.
 func (f *fleet) write() {
 	timeouts := timeoutsHCL(f.timeout, "create", "update", "delete")
-	body := []string{givenSecrets(f.Stack, f.secrets), fmt.Sprintf("kubernetes_version = %q", f.kubernetes), timeouts, f.config}
+	body := []string{ownSecrets, fmt.Sprintf("kubernetes_version = %q", f.kubernetes), timeouts, f.config}
+	if f.secrets != "" {
+		body[0] = givenSecrets(f.Stack, f.secrets)
+	}
 	instances := map[string]string{}
 
 	var vms, patches string

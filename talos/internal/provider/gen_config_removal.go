@@ -123,10 +123,7 @@ func (c *cluster) resetNodes(ctx context.Context, nodes, kept []nodeSpec) (map[s
 		return done, err
 	}
 
-	request := rollout.ResetRequest{
-		Removals: c.removalsOf(nodes, credentials), Replaced: c.Replacing(), Swap: len(kept) > 0,
-		Timeout: c.DeleteTimeout(),
-	}
+	request := rollout.ResetRequest{Removals: c.removalsOf(nodes, credentials), Replaced: c.Replacing(), Timeout: c.DeleteTimeout()}
 
 	earlier, now := c.earlier, c.statesOf(c.Next, c.after)
 

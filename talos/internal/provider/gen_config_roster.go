@@ -27,7 +27,7 @@ func (c *cluster) planNodeIDs() {
 // planNodes enters the node blocks into the roster, and says what the apply will do to running nodes.
 func (c *cluster) planNodes(ctx context.Context) error {
 	if !c.Next.Nodes.IsSet() && !c.Prior.Nodes.IsSet() && !c.Replacing() {
-		return nil
+		return c.planIntent(ctx, c.Operation, rollout.Intent{Keys: c.keys()})
 	}
 
 	credentials, err := c.plannedWorkingCredentials()
@@ -41,7 +41,7 @@ func (c *cluster) planNodes(ctx context.Context) error {
 	}
 
 	return c.planIntent(ctx, c.Operation, rollout.Intent{
-		Name: c.rosterName(), Keeps: keeps,
+		Name: c.rosterName(), Keys: c.keys(), Keeps: keeps,
 		Releases: c.removalsOf(c.removedNodes(), credentials), Holds: c.removalsOf(c.before, credentials),
 	})
 }
@@ -113,7 +113,7 @@ func (c *cluster) planDestroy(ctx context.Context) error {
 		return err
 	}
 
-	return c.planIntent(ctx, c.Operation, rollout.Intent{Name: c.rosterName(), Releases: holds, Holds: holds})
+	return c.planIntent(ctx, c.Operation, rollout.Intent{Name: c.rosterName(), Keys: c.keys(), Releases: holds, Holds: holds, Destroys: true})
 }
 
 // holds gives the machines in state.

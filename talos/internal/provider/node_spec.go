@@ -89,6 +89,8 @@ func parseNode(addressArgument string, address nodeAddress, role attr.String, op
 	return spec, errors.Join(errs...)
 }
 
+func (n nodeSpec) isControlPlane() bool { return n.role == machineconfig.ControlPlane }
+
 func (n nodeSpec) member(credentials node.Credentials, state nodeState) rollout.Member {
 	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance, Hardware: state.hardware}
 	if !state.takesAnyMachine() {

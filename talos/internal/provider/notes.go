@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
 
 	"terraform-provider-talos/talos/internal/node"
@@ -15,6 +16,8 @@ var (
 	failures = sdkserver.Note[map[string]*rollout.Failure]{Name: "failures"}
 	// hardware is that of each node that has been seen with its config, by address.
 	hardware = sdkserver.Note[map[string]node.Hardware]{Name: "hardware"}
+	// resourceKey tells a resource from all others, since Terraform does not give a provider its address.
+	resourceKey = sdkserver.Note[string]{Name: "key"}
 	// answered is set if the refresh reached the node.
 	answered = sdkserver.Note[bool]{Name: "answered", Transient: true}
 	// rosterTicket lets the create of a replacement take the place of the update that was planned before it.
@@ -55,7 +58,10 @@ func record(op *sdkserver.Operation, report rollout.Report) {
 
 // planIntent enters what the resource wants of machines into the roster.
 func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, intent rollout.Intent) error {
-	intent.Creates = op.Creating()
+	intent.Creates, intent.Resource = op.Creating(), resourceKey.Get(op)
+	if op.Creating() {
+		intent.Resource = "new"
+	}
 	if op.Creating() && op.Replacing() {
 		intent.Replaces = rosterTicket.Get(op)
 	}
@@ -65,4 +71,29 @@ func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, inten
 	op.WarnAll(warnings)
 
 	return err
+}
+
+// onRoster adds the bookkeeping of a resource that calls planIntent.
+func onRoster[M any](s *session, r sdkserver.Resource[M]) sdkserver.Resource[M] {
+	keyed := func(applies bool, step sdkserver.Step[M]) sdkserver.Step[M] {
+		return func(ctx context.Context, c *sdkserver.Call[M]) error {
+			if resourceKey.Get(c.Operation) == "" {
+				resourceKey.Set(c.Operation, rand.Text())
+			}
+
+			if applies {
+				s.coordinator.EndPlan()
+			}
+
+			if step == nil {
+				return nil
+			}
+
+			return step(ctx, c)
+		}
+	}
+
+	r.Create, r.Read, r.Update, r.Delete = keyed(true, r.Create), keyed(false, r.Read), keyed(true, r.Update), keyed(true, r.Delete)
+
+	return r
 }

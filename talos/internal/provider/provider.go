@@ -3,6 +3,8 @@ package provider
 
 import (
 	"context"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
@@ -22,11 +24,28 @@ type Options struct {
 	Pace rollout.Pace
 	// ClockShift lets tests move the time by which stored certificates are issued and renewed.
 	ClockShift time.Duration
+	// Run is the same for the provider processes of one command, and Folder is where that command runs.
+	// Without them, a plan sees no other alias, and new secrets get no copy.
+	Run, Folder string
+}
+
+// StartedByCLI adds what a provider knows that the CLI has started as a process of its own.
+func (o Options) StartedByCLI() Options {
+	o.Run, o.Folder = strconv.Itoa(os.Getppid()), "."
+
+	return o
 }
 
 // NewServer makes one instance of the provider.
 func NewServer(options Options) (tfprotov5.ProviderServer, error) {
-	s := &session{clockShift: options.ClockShift}
+	return newSession(options).newServer(options)
+}
+
+func newSession(options Options) *session {
+	return &session{clockShift: options.ClockShift, copies: keyCopies{folder: options.Folder, made: map[string]bool{}}}
+}
+
+func (s *session) newServer(options Options) (tfprotov5.ProviderServer, error) {
 
 	return sdkserver.NewServer(sdkserver.Provider[providerModel]{
 		Name: "talos", Version: options.Version, Schema: providerSchema(), StepContext: logProgress,
@@ -41,7 +60,7 @@ func NewServer(options Options) (tfprotov5.ProviderServer, error) {
 			"talos_config_new":    s.configNewResource(),
 			"talos_etcd_snapshot": s.etcdSnapshotResource(),
 			"talos_gen_config":    s.genConfigResource(),
-			"talos_gen_secrets":   genSecretsResource(),
+			"talos_gen_secrets":   s.genSecretsResource(),
 			"talos_health":        s.healthResource(),
 			"talos_image":         s.imageResource(),
 			"talos_reboot":        s.rebootResource(),
@@ -63,7 +82,10 @@ func NewServer(options Options) (tfprotov5.ProviderServer, error) {
 
 // Serve answers Terraform under the given source address until it hangs up.
 func Serve(address string, options Options, serveOptions ...tf5server.ServeOpt) error {
-	server, err := NewServer(options)
+	s := newSession(options)
+	defer s.copies.removeStored()
+
+	server, err := s.newServer(options)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type applyConfigModel struct {
 	ConfigDigest     attr.String `attr:"config_digest"`
 	Applied          attr.String `attr:"applied"`
 	NodeID           attr.String `attr:"node_id"`
+	DisplacedNode    attr.String `attr:"displaced_node"`
 	ManifestsVersion attr.String `attr:"manifests_version"`
 }
 
@@ -44,7 +45,7 @@ func (m applyConfigModel) allPatches() (texts []string, key string) {
 type applyConfigCall = sdkserver.Call[applyConfigModel]
 
 func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
-	return watchPatchFiles(sdkserver.Resource[applyConfigModel]{
+	return onRoster(s, watchPatchFiles(sdkserver.Resource[applyConfigModel]{
 		Description: "Keeps one node on a machine config, as `talosctl apply-config` does. A node that already has it is left alone. " +
 			"Control planes of one cluster change one at a time, however the HCL is written. When `node` changes, the apply finds out " +
 			"whether that is another machine, and only then treats the old one as removed.",
@@ -57,9 +58,11 @@ func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
 
 			"summary": output(optionalMap(
 				"The patched config as path to value. It makes a plan readable. Values that could be secret are keyed digests.")),
-			"config_digest":     outputString("A keyed digest of the patched config's values. Comments and formatting do not count."),
-			"applied":           outputString("What the last refresh or apply found: " + appliedDescription),
-			"node_id":           outputString("What the last refresh or apply found: " + nodeIDDescription),
+			"config_digest": outputString("A keyed digest of the patched config's values. Comments and formatting do not count."),
+			"applied":       outputString("What the last refresh or apply found: " + appliedDescription),
+			"node_id":       outputString("What the last refresh or apply found: " + nodeIDDescription),
+			"displaced_node": outputString("The former `node` whose machine was last reset to make way for another. " +
+				"An apply resets one only if its plan shows this as changing."),
 			"pending_removals":  pendingRemovalsAttribute(),
 			"manifests_version": outputString(manifestsVersionDescription),
 		}),
@@ -71,7 +74,7 @@ func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
 		Update:      s.applyConfig,
 		Delete:      s.destroyApplyConfig,
 		Import:      s.importApplyConfig,
-	})
+	}))
 }
 
 // applyConfig stores nothing when a create fails: a tainted resource would be reset before the retry. Nor does a
@@ -115,6 +118,10 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 		change.Signers = append(change.Signers, rollout.Member{Target: node.Direct(address), Credentials: credentials})
 	}
 
+	if err := s.checkSwap(ctx, c, change.Member); err != nil {
+		return err
+	}
+
 	request := rollout.Request{Changes: []rollout.Change{change}, Timeout: c.Timeout()}
 	if syncing {
 		request.SyncManifests = &change.Member
@@ -122,6 +129,10 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 
 	report, err := s.coordinator.Apply(ctx, request)
 	record(c.Operation, report)
+
+	if moved(c) && report.Machines[0].Installed {
+		installedAt.Set(c.Operation, spec.address)
+	}
 
 	state = state.after(report.Outcomes[0], report.Machines[0], c.Next.ConfigDigest.Value)
 	c.Next.Applied.Set(state.applied)
@@ -140,40 +151,15 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	// Notes are stored also where the rest of state stays as it was.
 	if err == nil || c.KeepProgress {
 		hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
+		installedAt.Set(c.Operation, "")
 	}
-
-	return err
-}
-
-func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, successor rollout.Kept) error {
-	removal := s.leftBehind(c)
-	dead := s.coordinator.IsDead(removal.Target)
-
-	if removal.Wipe == "" && !dead || removal.NodeID != "" && removal.NodeID == successor.NodeID {
-		return nil
-	}
-
-	// Terraform destroys a machine that it replaces before it updates what refers to it.
-	if answered.Get(c.Operation) && removal.Role == machineconfig.Worker && !dead {
-		if seen := rollout.Observe(ctx, []rollout.Member{removal.Member})[0]; node.Is(seen.Err, node.Unreachable) {
-			c.Warnf("node %s: was not reset, because it has stopped answering since the plan; it is assumed to be destroyed", removal.Target)
-
-			return nil
-		}
-	}
-
-	report, err := s.coordinator.Reset(ctx, rollout.ResetRequest{
-		Removals: []rollout.Removal{removal}, Kept: []rollout.Kept{successor}, Swap: true, Timeout: c.DeleteTimeout(),
-		Endpoints: s.talosconfigEndpoints(c.Config.ownCredentials),
-	})
-	c.WarnAll(report.Warnings)
 
 	return err
 }
 
 func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error {
 	spec, specErr := c.Prior.spec()
-	credentials, err := s.credentials(c.Prior.ownCredentials)
+	credentials, err := s.storedCredentials(c)
 	state := s.storedNodeState(c)
 	member := spec.member(credentials, state)
 
@@ -220,7 +206,7 @@ func (s *session) destroyApplyConfig(ctx context.Context, c *applyConfigCall) er
 		return nil
 	}
 
-	credentials, err := s.credentials(c.Prior.ownCredentials)
+	credentials, err := s.storedCredentials(c)
 
 	if err := errors.Join(specErr, err); err != nil {
 		return errors.Join(err, problem.New("reset_on_destroy", "node %s was not reset; to skip the reset, apply reset_on_destroy = false", spec.address))

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -49,9 +50,9 @@ func (s *session) bootstrapResource() sdkserver.Resource[bootstrapModel] {
 		}),
 		Timeouts:  sdkserver.Timeouts{Create: true, Update: true, Default: 10 * time.Minute},
 		Plan:      s.planBootstrap,
-		Create:    s.createBootstrap,
+		Create:    s.thenUninstalled(s.createBootstrap),
 		Read:      s.readBootstrap,
-		Update:    s.updateBootstrap,
+		Update:    s.thenUninstalled(s.updateBootstrap),
 		Import:    s.importBootstrap,
 		Upgraders: []sdkserver.Upgrader[bootstrapModel]{{Stored: bootstrapTypeV0(), Upgrade: upgradeBootstrapV0}},
 	}
@@ -79,9 +80,14 @@ func (s *session) planBootstrap(ctx context.Context, c *bootstrapCall) error {
 		attr.SetFieldsUnknown(&c.Next.kubeconfigOutputs)
 	}
 
+	s.offer(c.Next.ownCredentials)
+
 	member := s.plannedMember(c.Prior.connection, c.Config.connection)
 
-	err := errors.Join(s.checkConnection(c.Prior.connection, c.Config.connection), readinessErr, renewalErr, s.coordinator.CheckDead(ctx, member))
+	err := errors.Join(s.checkConnection(c.Prior.connection, c.Config.connection), readinessErr, renewalErr, s.coordinator.CheckDead(ctx, member),
+		s.coordinator.KeepCluster(ctx, rollout.KeptBootstrap{
+			Member: member, InState: !c.Creating(), UnknownCredentials: !c.Config.ownCredentials.known() || !c.Config.given() && !s.credentialsKnown(),
+		}))
 	if err != nil || !c.Creating() || !c.Next.ControlPlaneNodes.IsKnown() {
 		return err
 	}
@@ -119,6 +125,23 @@ func (s *session) replacesKubeconfig(prior, next bootstrapModel) bool {
 	after, _, _ := s.certificate(next.ownCredentials)
 
 	return before.CA != after.CA
+}
+
+// thenUninstalled fails a step, after its work, for the node blocks that this run could not install.
+func (s *session) thenUninstalled(step sdkserver.Step[bootstrapModel]) sdkserver.Step[bootstrapModel] {
+	return func(ctx context.Context, c *bootstrapCall) error {
+		if err := step(ctx, c); err != nil {
+			return err
+		}
+
+		credentials, _ := s.credentials(c.Config.ownCredentials) // Without them there is no cluster to look up.
+		if trouble, failed := s.uninstalled.Load(credentials.Cluster()); failed {
+			return fmt.Errorf("the cluster is up, but not every node block of its talos_gen_config got its config\n%v\n"+
+				"The secrets are stored. Correct that and apply again; etcd is not bootstrapped twice", trouble)
+		}
+
+		return nil
+	}
 }
 
 func (s *session) createBootstrap(ctx context.Context, c *bootstrapCall) error {

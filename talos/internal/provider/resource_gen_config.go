@@ -42,7 +42,7 @@ func (m genConfigModel) allPatches() (texts []string, key string) {
 type genConfigCall = sdkserver.Call[genConfigModel]
 
 func (s *session) genConfigResource() sdkserver.Resource[genConfigModel] {
-	return watchPatchFiles(sdkserver.Resource[genConfigModel]{
+	return onRoster(s, watchPatchFiles(sdkserver.Resource[genConfigModel]{
 		Description: "Makes a cluster's secrets once and its machine configs from them, as `talosctl gen config` does. " +
 			"With `node` blocks it also applies them, and re-applies them when they change. No argument replaces it.",
 		Schema:      genConfigSchema(),
@@ -57,7 +57,7 @@ func (s *session) genConfigResource() sdkserver.Resource[genConfigModel] {
 			return s.onCluster(func(c *cluster, ctx context.Context) error { return c.importState(ctx, id) })(ctx, call)
 		},
 		Upgraders: []sdkserver.Upgrader[genConfigModel]{{Stored: genConfigTypeV0(), Upgrade: upgradeGenConfigV0}},
-	})
+	}))
 }
 
 func (c *cluster) plan(ctx context.Context) error {
@@ -85,6 +85,10 @@ func (c *cluster) plan(ctx context.Context) error {
 		c.Warn(problem.New("cluster_endpoint", "changes; %s", rollout.StaleKubeconfig))
 	}
 
+	if c.Creating() && !next.WithSecrets.IsSet() {
+		c.findKeyCopies(c.Operation)
+	}
+
 	c.Next.pendingRemovals = pendingRemovals{}
 	if next.SyncManifests.Value && next.Nodes.IsKnown() && !next.Nodes.IsSet() {
 		c.Warn(problem.New("sync_manifests", "does nothing without node blocks; set it on the control planes' talos_apply_config"))
@@ -99,8 +103,8 @@ func (c *cluster) plan(ctx context.Context) error {
 	return c.planNodes(ctx)
 }
 
-// create fails only before any node is contacted. After that an error would taint the
-// resource, and the next apply would make new secrets.
+// create cannot fail once a node may have new secrets, since a failed create stores nothing. It leaves that to
+// talos_bootstrap, which needs a control plane.
 func (c *cluster) create(ctx context.Context) error {
 	if err := c.generator.Create(c.now()); err != nil {
 		return err
@@ -109,7 +113,17 @@ func (c *cluster) create(ctx context.Context) error {
 	c.generator.Warnings = nil         // The plan has shown these.
 	c.Warn(c.generator.EmptySecrets()) // The plan may not have known this one.
 
+	if !c.Next.WithSecrets.IsSet() {
+		defer c.copies.write(ctx, c.Operation, c.Next.Secrets.Value)()
+	}
+
 	_, err := c.configureNodes(ctx, nil)
+	if err == nil || c.Next.WithSecrets.IsSet() && !c.Next.RotateCA.IsSet() && !slices.ContainsFunc(c.after, nodeSpec.isControlPlane) {
+		return err
+	}
+
+	credentials, _ := c.workingCredentials() // The rollout has used them.
+	c.uninstalled.Store(credentials.Cluster(), err)
 	for _, trouble := range problem.Split(err) {
 		c.Warnf("%w\nThe secrets and configs are stored. The next apply tries this node again.", trouble)
 	}
@@ -122,7 +136,14 @@ func (c *cluster) read(ctx context.Context) error {
 		return nil // The plan says how to recover.
 	}
 
+	// A file that with_secrets reads is the user's.
+	if !c.Prior.WithSecrets.IsSet() {
+		c.copies.remove(c.Prior.Secrets)
+	}
+
+	c.coordinator.FoundKeys(c.keys())
 	c.Warn(c.generator.RenewIfDue(c.now()))
+	c.offers.add(c.Next.Certificate())
 	c.Warn(c.observeNodes(ctx))
 	c.generator.Respell()
 

@@ -7,6 +7,7 @@ import (
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/problem"
+	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -21,39 +22,53 @@ type genSecretsModel struct {
 
 type genSecretsCall = sdkserver.Call[genSecretsModel]
 
-func genSecretsResource() sdkserver.Resource[genSecretsModel] {
-	return sdkserver.Resource[genSecretsModel]{
+func (s *session) genSecretsResource() sdkserver.Resource[genSecretsModel] {
+	return onRoster(s, sdkserver.Resource[genSecretsModel]{
 		Description: "Makes a cluster's secrets, as `talosctl gen secrets` does, for `with_secrets`. No argument changes or replaces them.",
 		Schema: sdkserver.Schema{
 			"talos_version": filledIn(optionalString("Talos version to make the secrets for, which decides the types of keys. It is used only at create. " +
 				"Defaults to `" + machineconfig.DefaultFormat.String() + "`.")),
 			"secrets": secret(outputString("The secrets, as the text of a `secrets.yaml`.")),
 		},
-		Plan:        planGenSecrets,
-		PlanDestroy: planDestroyGenSecrets,
-		Create:      createGenSecrets,
+		Plan:        s.planGenSecrets,
+		PlanDestroy: s.planDestroyGenSecrets,
+		Create:      s.createGenSecrets,
+		Read:        s.readGenSecrets,
 		Import:      importGenSecrets,
 		MovedFrom:   map[string]func([]byte) (genSecretsModel, error){"talos_machine_secrets": secretsFromOfficialState},
-	}
+	})
 }
 
-func planGenSecrets(_ context.Context, c *genSecretsCall) error {
+func (s *session) planGenSecrets(ctx context.Context, c *genSecretsCall) error {
 	if c.Creating() && !c.Config.TalosVersion.IsSet() {
 		c.Next.TalosVersion.Set(machineconfig.DefaultFormat.String())
 	}
 
-	_, err := machineconfig.ParseFormat(c.Config.TalosVersion.Value)
+	if _, err := machineconfig.ParseFormat(c.Config.TalosVersion.Value); err != nil {
+		return problem.Blame("talos_version", err)
+	}
 
-	return problem.Blame("talos_version", err)
+	if c.Creating() {
+		s.findKeyCopies(c.Operation)
+	}
+
+	return s.planIntent(ctx, c.Operation, rollout.Intent{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets)})
 }
 
-func planDestroyGenSecrets(_ context.Context, c *genSecretsCall) error {
-	c.Warnf("talos_gen_secrets: the secrets are discarded\nIf the resource was only renamed, add a moved block.")
+func (s *session) readGenSecrets(_ context.Context, c *genSecretsCall) error {
+	s.copies.remove(c.Prior.Secrets)
+	s.coordinator.FoundKeys(keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets))
 
 	return nil
 }
 
-func createGenSecrets(_ context.Context, c *genSecretsCall) error {
+func (s *session) planDestroyGenSecrets(ctx context.Context, c *genSecretsCall) error {
+	c.Warnf("talos_gen_secrets: the secrets are discarded\nIf the resource was only renamed, add a moved block.")
+
+	return s.planIntent(ctx, c.Operation, rollout.Intent{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets), Destroys: true})
+}
+
+func (s *session) createGenSecrets(ctx context.Context, c *genSecretsCall) error {
 	format, err := machineconfig.ParseFormat(c.Next.TalosVersion.Value)
 	if err != nil {
 		return problem.Blame("talos_version", err)
@@ -65,6 +80,7 @@ func createGenSecrets(_ context.Context, c *genSecretsCall) error {
 	}
 
 	c.Next.Secrets.Set(secrets.YAML())
+	s.copies.write(ctx, c.Operation, c.Next.Secrets.Value)()
 
 	return nil
 }

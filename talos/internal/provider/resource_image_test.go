@@ -172,7 +172,7 @@ func TestImageWithEachArgumentUnknown(t *testing.T) {
 		    options = { round = local.round }
 		  }`)
 
-		applyWithUnknowns(t, s, more, map[string]map[string]string{
+		applyWithUnknowns(t, s, more, nil, map[string]map[string]string{
 			"data talos_image_factory": {"version": version},
 			"resource talos_image": {
 				"version": version, "platform": `"nocloud"`, "architecture": `"arm64"`, "secureboot": "true",

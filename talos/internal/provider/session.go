@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"sync"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
@@ -50,6 +51,10 @@ type session struct {
 	reveal      machineconfig.Reveal
 	deadNodes   []node.Address
 	clockShift  time.Duration
+	copies      keyCopies
+	offers      offers
+	// uninstalled holds, by cluster, the error of node blocks that a create could only warn of.
+	uninstalled sync.Map
 	// factory is nil while one of its arguments is unknown.
 	factory *imagefactory.Client
 }
@@ -100,6 +105,7 @@ func (s *session) configure(config providerModel, options Options) error {
 	s.config, s.deadNodes, s.factory, s.reveal = config, deadNodes, factory, reveal
 	s.coordinator = rollout.NewCoordinator(rollout.Options{
 		MaxUnavailable: config.MaxUnavailable.Value, Pace: options.Pace, KubernetesEndpoint: config.KubernetesEndpoint.Value, DeadNodes: deadNodes,
+		Run: options.Run,
 	})
 
 	return nil

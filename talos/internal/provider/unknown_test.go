@@ -17,9 +17,12 @@ import (
 	"terraform-provider-talos/talos/talostest"
 )
 
+const ownNode, ownFingerprint = "<node>", "<fingerprint>"
+
 // unknownCases writes one copy of a block for each of its arguments, with that argument unknown at
 // plan, and one more for each list or map, with just an element unknown. "node." names go into a node block.
-func unknownCases(kind, typeName string, values map[string]string) string {
+// A copy that names ownNode gets a machine of its own, since two resources must not share one.
+func unknownCases(kind, typeName string, values map[string]string, newNode func() *talostest.Node) string {
 	var hcl strings.Builder
 
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -36,7 +39,13 @@ func unknownCases(kind, typeName string, values map[string]string) string {
 		for i, form := range forms {
 			arguments := maps.Clone(values)
 			arguments[name] = form
-			fmt.Fprintf(&hcl, "%s %q \"%s_%d\" {\n%s}\n", kind, typeName, strings.ReplaceAll(name, ".", "_"), i, bodyOf(arguments))
+
+			body := bodyOf(arguments)
+			if strings.Contains(body, ownNode) {
+				n := newNode()
+				body = strings.NewReplacer(ownNode, acctest.Quote(n.Address()), ownFingerprint, acctest.Quote(n.Fingerprint())).Replace(body)
+			}
+			fmt.Fprintf(&hcl, "%s %q \"%s_%d\" {\n%s}\n", kind, typeName, strings.ReplaceAll(name, ".", "_"), i, body)
 		}
 	}
 
@@ -94,7 +103,7 @@ func argumentsOf(t *testing.T, typeName string) []string {
 }
 
 // applyWithUnknowns creates and then updates. Each round makes terraform_data.later unknown again.
-func applyWithUnknowns(t *testing.T, s *acctest.Stack, more string, types map[string]map[string]string) {
+func applyWithUnknowns(t *testing.T, s *acctest.Stack, more string, newNode func() *talostest.Node, types map[string]map[string]string) {
 	t.Helper()
 
 	var hcl strings.Builder
@@ -102,7 +111,7 @@ func applyWithUnknowns(t *testing.T, s *acctest.Stack, more string, types map[st
 	for address, values := range types {
 		kind, typeName, _ := strings.Cut(address, " ")
 		require.ElementsMatch(t, argumentsOf(t, typeName), slices.Collect(maps.Keys(values)), typeName)
-		hcl.WriteString(unknownCases(kind, typeName, values))
+		hcl.WriteString(unknownCases(kind, typeName, values, newNode))
 	}
 
 	for _, round := range []string{"one", "two"} {
@@ -119,9 +128,13 @@ func TestGenConfigWithEachArgumentUnknown(t *testing.T) {
 		cluster := newExistingCluster(t, offlineEndpoint)
 		s.Write("secrets.yaml", cluster.secrets)
 
-		// All copies give the node the same config, so that they can share it.
-		n := talostest.NewNetwork(t).Add(talostest.NodeOptions{})
-		address := acctest.Quote(n.Address())
+		network, nodes := talostest.NewNetwork(t), map[string]*talostest.Node{}
+		newNode := func() *talostest.Node {
+			n := network.Add(talostest.NodeOptions{})
+			nodes[n.Address()] = n
+
+			return n
+		}
 		values := map[string]string{
 			"cluster_name": `"demo-${local.round}"`, "cluster_endpoint": acctest.Quote(offlineEndpoint), "kubernetes_version": `"1.35.2"`,
 			"talos_version": `"v1.12"`, "install_disk": `"/dev/sda"`, "install_image": `"example.com/installer:${local.round}"`,
@@ -131,10 +144,10 @@ func TestGenConfigWithEachArgumentUnknown(t *testing.T) {
 			"config_patch": `["machine: {nodeLabels: {stage: ${local.round}}}"]`, "allow_unknown_kinds": `["FutureConfig"]`,
 			"config_patch_control_plane": `["machine: {nodeLabels: {a: b}}"]`, "config_patch_worker": `["machine: {nodeLabels: {c: d}}"]`,
 			"crt_ttl": `"100h"`, "renew_before": `"1h"`,
-			"node.address": address, "node.endpoint": address, "node.role": `"controlplane"`, "node.mode": `"auto"`,
+			"node.address": ownNode, "node.endpoint": ownNode, "node.role": `"controlplane"`, "node.mode": `"auto"`,
 			"node.config_patch": `["machine: {nodeLabels: {e: ${local.round}}}"]`, "node.insecure": "true",
-			"node.cert_fingerprint": fmt.Sprintf("[%q]", n.Fingerprint()), "node.reset_on_destroy": "false", "node.wipe": `"state"`,
-			"node.maintenance_address": address, "node.drain": "false", "sync_manifests": "false",
+			"node.cert_fingerprint": "[" + ownFingerprint + "]", "node.reset_on_destroy": "false", "node.wipe": `"state"`,
+			"node.maintenance_address": ownNode, "node.drain": "false", "sync_manifests": "false",
 		}
 
 		const dynamicBlock = `resource "talos_gen_config" "dynamic" {
@@ -151,9 +164,18 @@ func TestGenConfigWithEachArgumentUnknown(t *testing.T) {
 		}
 		`
 
-		applyWithUnknowns(t, s, dynamicBlock, map[string]map[string]string{"resource talos_gen_config": values})
-		assert.Equal(t, "two", stageOf(t, n.Config()))
-		assert.Equal(t, n.Config(), s.MapAttr("talos_gen_config.config_patch_1", "node_configs")[n.Address()])
+		applyWithUnknowns(t, s, dynamicBlock, newNode, map[string]map[string]string{"resource talos_gen_config": values})
+
+		for _, n := range nodes {
+			assert.Equal(t, "two", stageOf(t, n.Config()))
+		}
+
+		configs := s.MapAttr("talos_gen_config.config_patch_1", "node_configs")
+		require.Len(t, configs, 1)
+
+		for address, config := range configs {
+			assert.Equal(t, nodes[address].Config(), config)
+		}
 	})
 }
 
@@ -163,20 +185,28 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 		cluster := newExistingCluster(t, network.KubernetesEndpoint())
 		n := network.Add(talostest.NodeOptions{Config: cluster.controlPlane})
 		address := acctest.Quote(n.Address())
-		s.Write("controlplane.yaml", cluster.controlPlane)
+		s.Write("worker.yaml", cluster.worker)
 		s.Write("talosconfig", cluster.talosconfig)
 
 		patch := `["machine: {nodeLabels: {stage: ${local.round}}}"]`
 
 		require.NoError(t, network.Settle())
 		require.NoError(t, n.Bootstrap())
-		applyWithUnknowns(t, s, "", map[string]map[string]string{
-			"data talos_machineconfig_patch": {"config": `file("controlplane.yaml")`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`},
+		var workers []*talostest.Node
+
+		newWorker := func() *talostest.Node {
+			workers = append(workers, network.Add(talostest.NodeOptions{Config: cluster.worker}))
+
+			return workers[len(workers)-1]
+		}
+
+		applyWithUnknowns(t, s, "", newWorker, map[string]map[string]string{
+			"data talos_machineconfig_patch": {"config": `file("worker.yaml")`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`},
 			"resource talos_gen_secrets":     {"talos_version": `(local.round == "one" ? "v1.6" : "v1.5")`},
-			"resource talos_apply_config": connectedTo(address, map[string]string{
-				"config": `file("controlplane.yaml")`, "config_wo": `""`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`,
-				"role": `"controlplane"`, "mode": `"auto"`, "insecure": "false", "cert_fingerprint": `[""]`,
-				"reset_on_destroy": "false", "wipe": `"state"`, "maintenance_address": address, "drain": "false", "sync_manifests": "false",
+			"resource talos_apply_config": connectedTo(ownNode, map[string]string{
+				"config": `file("worker.yaml")`, "config_wo": `""`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`,
+				"role": `"worker"`, "mode": `"auto"`, "insecure": "false", "cert_fingerprint": `[""]`,
+				"reset_on_destroy": "false", "wipe": `"state"`, "maintenance_address": ownNode, "drain": "false", "sync_manifests": "false",
 			}),
 			"resource talos_bootstrap": connectedTo(address, map[string]string{
 				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`,
@@ -186,8 +216,13 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 				"control_plane_nodes": "[" + address + "]", "worker_nodes": `[""]`, "wait_for": `"etcd"`, "triggers": `{round = local.round}`,
 			}),
 		})
-		assert.Equal(t, "two", stageOf(t, n.Config()))
-		assert.Equal(t, n.Config(), s.Attr("data.talos_machineconfig_patch.config_patch_1", "patched_config"))
+		patched := s.Attr("data.talos_machineconfig_patch.config_patch_1", "patched_config")
+		assert.Equal(t, "two", stageOf(t, patched))
+		require.NotEmpty(t, workers)
+
+		for _, worker := range workers {
+			assert.Equal(t, patched, worker.Config())
+		}
 	})
 }
 
@@ -203,7 +238,7 @@ func TestOperationsWithEachArgumentUnknown(t *testing.T) {
 		})
 		delete(get, "talos_config_wo")
 
-		applyWithUnknowns(t, s, "", map[string]map[string]string{
+		applyWithUnknowns(t, s, "", nil, map[string]map[string]string{
 			"data talos_get": get,
 			"resource talos_config_new": {
 				"with_secrets": `file("secrets.yaml")`, "roles": `["os:reader"]`, "endpoints": "[" + controlPlane + "]",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"terraform-provider-talos/talos/internal/node"
 )
@@ -30,6 +31,8 @@ type cluster struct {
 	ledger      ledger
 
 	founder *founder // guarded by lock
+	// bootstrapped is set once state is seen to have a talos_bootstrap of it.
+	bootstrapped atomic.Bool
 
 	deadObserved sync.Once
 	pendingDead  []string // set by deadObserved

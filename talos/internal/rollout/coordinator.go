@@ -4,6 +4,7 @@ package rollout
 
 import (
 	"cmp"
+	"crypto/rand"
 	"sync"
 
 	"terraform-provider-talos/talos/internal/node"
@@ -19,6 +20,8 @@ type Options struct {
 	KubernetesEndpoint string
 	// DeadNodes are machines that are gone for good. Nothing waits for them, and what they left in a cluster is removed.
 	DeadNodes []node.Address
+	// Run is the same for the provider aliases of one command, and for no others. It is a file name.
+	Run string
 }
 
 // Coordinator orders the changes that one provider instance makes. It is safe for concurrent use.
@@ -28,6 +31,12 @@ type Coordinator struct {
 	folder         func() string // of the ledger
 	roster         roster
 	dead           deadNodes
+
+	// What the plan tells other provider aliases.
+	journal      journal
+	keeps, wipes shared[sharedClaim]
+	custody      shared[custody]
+	dependents   shared[dependent]
 
 	kubernetesEndpoint string
 	upgrades           plannedUpgrades
@@ -42,12 +51,18 @@ type Coordinator struct {
 
 // NewCoordinator gives a Coordinator for one run.
 func NewCoordinator(options Options) *Coordinator {
-	return &Coordinator{
+	c := &Coordinator{
 		maxUnavailable: max(options.MaxUnavailable, 1), pace: cmp.Or(options.Pace, RealPace()), folder: sync.OnceValue(findFolder),
-		roster: roster{holds: map[Ticket][]Removal{}}, dead: deadNodes{listed: options.DeadNodes}, clusters: map[string]*cluster{},
+		roster: roster{holds: map[Ticket][]Removal{}, keys: map[Ticket]Keys{}}, dead: deadNodes{listed: options.DeadNodes}, clusters: map[string]*cluster{},
 		keys: map[string]string{}, rotations: map[string]Rotation{},
 		kubernetesEndpoint: options.KubernetesEndpoint, upgrades: plannedUpgrades{versions: map[node.Address]node.Version{}},
 	}
+
+	c.journal = newJournal(func() string { return c.folder() }, cmp.Or(options.Run, rand.Text()))
+	c.keeps, c.wipes = shared[sharedClaim]{journal: c.journal, kind: "keeps"}, shared[sharedClaim]{journal: c.journal, kind: "wipes"}
+	c.custody, c.dependents = shared[custody]{journal: c.journal, kind: "keys"}, shared[dependent]{journal: c.journal, kind: "dependents"}
+
+	return c
 }
 
 func (c *Coordinator) ledgerOf(credentials node.Credentials) ledger {

@@ -16,7 +16,36 @@ func (c *Coordinator) PlanBootstrap(ctx context.Context, request BootstrapReques
 		return nil
 	}
 
-	return c.checkBootstraps(ctx, []BootstrapRequest{request}, c.roster.addBootstrap(request))
+	claims := c.roster.addBootstrap(request)
+
+	return errors.Join(c.checkOthersAreKnown(ctx, request, claims), c.checkBootstraps(ctx, []BootstrapRequest{request}, claims))
+}
+
+// checkOthersAreKnown refuses to bootstrap a cluster a second time if nothing says which other control planes it has.
+// With -target, the plan hears of none.
+func (c *Coordinator) checkOthersAreKnown(ctx context.Context, request BootstrapRequest, claims []*claim) error {
+	if !c.clusterOf(request.Credentials).bootstrapped.Load() || len(request.ControlPlanes)+len(request.Endpoints) > 0 {
+		return nil
+	}
+
+	config, _ := visit(ctx, request.Member, readActive)
+
+	for _, peer := range claims {
+		switch {
+		case peer.fate != kept || peer.role != machineconfig.ControlPlane || peer.cluster != c.clusterKey(request.Credentials):
+		case !peer.is(request.Member):
+			return nil
+		case config == nil:
+			config, _ = machineconfig.Parse(peer.config) // It may be unknown.
+		}
+	}
+
+	if config == nil || config.Discovers() {
+		return nil
+	}
+
+	return node.Errorf(request.Target, "a bootstrap could start a second cluster, because discovery is off and the plan knows no other control plane to ask").
+		WithHint("list every control plane in control_plane_nodes, also if this is the only one")
 }
 
 func hasEtcdData(ctx context.Context, c *node.Client) (bool, error) { return c.HasEtcdData(ctx) }
@@ -76,6 +105,8 @@ func (c *Coordinator) ObserveEtcd(ctx context.Context, request BootstrapRequest)
 	}
 
 	defer j.client.Close()
+
+	j.cluster.bootstrapped.Store(true)
 
 	brief, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()

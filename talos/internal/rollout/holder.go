@@ -43,6 +43,10 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 		return peers[i].Addresses[0].String(), nil
 	}
 
+	if endpoint := b.servingKubernetes(ctx); endpoint != "" {
+		return endpoint, nil
+	}
+
 	for i, err := range errs {
 		switch {
 		case node.Is(err, node.Worker, node.ForeignCA) && slices.Contains(b.request.Endpoints, peers[i].Addresses[0]):
@@ -63,6 +67,19 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 	}
 
 	return "", nil
+}
+
+// servingKubernetes gives the cluster's endpoint if an API server answers there, which none does before there is an etcd.
+func (b *bootstrap) servingKubernetes(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	defer cancel()
+
+	active, err := readActive(ctx, b.client)
+	if err != nil || !b.kubernetesAnswers(ctx, active) {
+		return ""
+	}
+
+	return "the control plane behind cluster_endpoint"
 }
 
 // askForData asks each peer whether it has etcd data, through the endpoint and, failing that, directly.

@@ -72,16 +72,6 @@ func (r *removal) checkSuccessors() error {
 	return nil
 }
 
-// checkUndecided refuses while the last plan left another resource's address open, which may turn out to be this machine's.
-func (r *removal) checkUndecided() error {
-	if !r.request.Swap || len(r.cluster.ledger.others(undecidedEntry, "")) == 0 {
-		return nil
-	}
-
-	return node.Errorf(r.Target, "was not reset yet, because the plan did not know another node's address, which may lead to this machine").
-		WithHint("plan and apply again")
-}
-
 // awaitSuccessors gives a retryable error until every control plane that stays has a vote.
 func (r *removal) awaitSuccessors(ctx context.Context, view etcdView) error {
 	voters := view.others()
@@ -110,7 +100,8 @@ func (r *removal) awaitSuccessors(ctx context.Context, view etcdView) error {
 
 // requireWholeCluster lets etcd's last copy go only if nothing of the cluster is wanted any more.
 func (r *removal) requireWholeCluster() error {
-	if !r.request.Replaced && len(r.kept()) == 0 {
+	isWanted := func(c *claim) bool { return c.fate == wanted }
+	if !r.request.Replaced && len(r.kept()) == 0 && !slices.ContainsFunc(r.roster.in(r.cluster.ledger.cluster), isWanted) {
 		return nil
 	}
 

@@ -132,7 +132,7 @@ func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
 		return d, nil
 	}
 
-	if err = cmp.Or(r.checkSuccessors(), r.checkUndecided()); err != nil {
+	if err = cmp.Or(r.checkSuccessors(), r.request.Refusal); err != nil {
 		return d, err
 	}
 

@@ -11,14 +11,13 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 )
 
-// undecidedEntry marks a machine whose resource had an unknown address in the last plan.
-const undecidedEntry = "undecided"
-
 // Keep is a machine that a resource wants to hold a config. What the plan does not know yet is zero.
 type Keep struct {
 	Change
 	Role   machineconfig.Role
 	Digest string
+	// CAs are the Talos CAs of a config that comes from outside the resource.
+	CAs []string
 	// Draft is the config with placeholders for secrets that are yet to be made. It is never sent.
 	Draft string
 	// Pending is set if the apply will, or may, send the config.
@@ -26,20 +25,27 @@ type Keep struct {
 	New     bool // to state
 	// WasConfigured is set if an earlier run saw the machine with its config.
 	WasConfigured bool
+	// Installed is set if an earlier run of this resource sent it a first config, and failed before state had its address.
+	Installed bool
 }
 
 // Intent is what the plan of one resource wants of machines.
 type Intent struct {
 	// Name describes the resource in messages. Terraform does not tell a provider its address.
-	Name  string
-	Keeps []Keep
+	Name string
+	// Resource tells it from the resources of every provider alias, for as long as it is in state.
+	Resource string
+	Keys     Keys
+	Keeps    []Keep
 	// Releases are the machines at the addresses that the resource gives up. Those with a Wipe are reset.
 	Releases []Removal
 	// Holds are all of its machines in state, as they would be removed.
 	Holds []Removal
 	// Replaces is the Ticket of the update that Terraform plans before the create of a replacement.
-	Replaces Ticket
-	Creates  bool
+	Replaces          Ticket
+	Creates, Destroys bool
+	// Swaps is set if it has one node, whose address changes or may change.
+	Swaps bool
 }
 
 // Plan enters a resource into the roster. It says what the apply will do to the nodes that answer within five
@@ -52,6 +58,10 @@ func (c *Coordinator) Plan(ctx context.Context, intent Intent) (Ticket, []string
 
 	p := &planning{Coordinator: c, intent: intent, owner: c.roster.newOwner()}
 
+	if err := p.planKeys(ctx); err != nil {
+		return 0, nil, err
+	}
+
 	err := p.planKeeps(ctx)
 	if intent.Creates {
 		p.planReplacement(ctx)
@@ -59,7 +69,12 @@ func (c *Coordinator) Plan(ctx context.Context, intent Intent) (Ticket, []string
 		p.planReleases(ctx)
 	}
 
-	return p.owner, p.warnings, errors.Join(err, p.checkDead(ctx), c.roster.add(p.claims), c.checkBootstraps(ctx, c.roster.plannedBootstraps(), p.claims))
+	conflict := c.roster.add(p.claims)
+	if conflict == nil {
+		conflict = p.checkAliases()
+	}
+
+	return p.owner, p.warnings, errors.Join(err, p.checkDead(ctx), conflict, c.checkBootstraps(ctx, c.roster.plannedBootstraps(), p.claims))
 }
 
 // planning is one call of Plan.
@@ -90,7 +105,7 @@ func (p *planning) planKeeps(ctx context.Context) error {
 		f := p.forecast(ctx, keep)
 		c := p.claim(keep.Member, keep.Role, kept)
 		c.NodeID, c.digest, c.isNew, c.change = cmp.Or(f.nodeID, keep.NodeID), keep.Digest, keep.New, f.change
-		c.wasConfigured, c.installs = keep.WasConfigured, keep.Insecure && c.NodeID == "" && c.located()
+		c.config, c.wasConfigured, c.installs = keep.Config, keep.WasConfigured, keep.Insecure && c.NodeID == "" && c.located()
 
 		if keep.Role == machineconfig.ControlPlane {
 			p.noteControlPlane(keep.Member)
@@ -126,10 +141,6 @@ func (p *planning) planReleases(ctx context.Context) {
 
 	p.roster.notePlanned(p.owner, p.intent.Holds)
 
-	for _, held := range p.intent.Holds {
-		p.ledgerOf(held.Credentials).remove(undecidedEntry, held.Target.String())
-	}
-
 	for i, c := range p.claimWipes(ctx, p.intent.Releases) {
 		release, ledger := p.intent.Releases[i], p.ledgerOf(c.Credentials)
 
@@ -144,14 +155,13 @@ func (p *planning) planReleases(ctx context.Context) {
 			p.warnOfDeadRemoval(c)
 
 			continue
-		case undecided:
-			ledger.write(undecidedEntry, release.Target.String(), nil)
-
-			if !release.wipes() {
+		case undecided && !release.wipes():
+			continue
+		case p.intent.Swaps && release.wipes():
+			if !p.planSwap(ctx, c, release.Wipe) {
 				continue
 			}
-
-			c.fate = maybeWiped
+		case undecided:
 
 			p.warnf(c.Target, "may be reset, which wipes it (%s), if no address that is known only after apply leads to it", release.Wipe)
 		case release.wipes() && release.Unconfigured:

@@ -20,10 +20,12 @@ func (p *planning) claimWipes(ctx context.Context, removals []Removal) []*claim 
 			return
 		}
 
-		// One that does not answer is the apply's to report.
-		_, _ = visit(ctx, removal.Member, func(ctx context.Context, client *node.Client) (struct{}, error) {
+		_, err := visit(ctx, removal.Member, func(ctx context.Context, client *node.Client) (struct{}, error) {
 			return struct{}{}, c.learn(ctx, client, len(p.dead.listed) > 0)
 		})
+
+		// Its silence is the apply's to report, by when it may answer.
+		c.unasked = c.role == machineconfig.ControlPlane && c.memberID == 0 && !removal.Unconfigured && node.IsRetryable(err) && !node.Is(err, node.Untrusted)
 	})
 
 	return claims

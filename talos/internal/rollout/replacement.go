@@ -11,6 +11,7 @@ type Ticket int
 
 // Refreshed notes the machines of a resource in state. Terraform plans a tainted one as a bare create.
 func (c *Coordinator) Refreshed(holds []Removal) {
+	c.roster.refreshed.Store(true)
 	c.roster.mu.Lock()
 	defer c.roster.mu.Unlock()
 
@@ -31,10 +32,6 @@ func (p *planning) planReplacement(ctx context.Context) {
 		if len(holds) > 0 {
 			c.cluster = p.clusterKey(holds[0].Credentials)
 		}
-	}
-
-	for _, held := range holds {
-		p.ledgerOf(held.Credentials).remove(undecidedEntry, held.Target.String())
 	}
 
 	wipes := filter(holds, func(held Removal) bool { return held.wipes() && !p.IsDead(held.Target) })

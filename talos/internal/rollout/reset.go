@@ -49,8 +49,8 @@ type ResetRequest struct {
 	Kept []Kept
 	// Replaced is set if a create of the same resource follows.
 	Replaced bool
-	// Swap is set if the removals lost their place to a new address.
-	Swap bool
+	// Refusal, if set, is the error for a machine that turns out to need its wipe.
+	Refusal error
 	// Endpoints are those of the talosconfig, through which dead nodes can be removed.
 	Endpoints []node.Address
 	Timeout   time.Duration

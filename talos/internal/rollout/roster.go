@@ -15,10 +15,10 @@ import (
 type fate int
 
 const (
-	used       fate = iota // it is rebooted or upgraded, which says nothing of whether it stays
-	kept                   // it is to hold a config
-	wiped                  // it is to be reset
-	maybeWiped             // it is reset unless an address that is not known yet leads to it
+	used   fate = iota // it is rebooted or upgraded, which says nothing of whether it stays
+	kept               // it is to hold a config
+	wiped              // it is to be reset, unless one of its owner's unknown addresses leads to it
+	wanted             // its cluster is to live on, as a talos_bootstrap stays
 )
 
 // claim is one resource's word on one machine. Its node and endpoint are zero while they are unknown.
@@ -30,7 +30,8 @@ type claim struct {
 	role    machineconfig.Role
 	fate    fate
 
-	digest string // of the config to keep; "" while it is unknown
+	config string // to keep; "" while it is unknown
+	digest string // of that config
 	isNew  bool   // it is not in state yet
 	// wasConfigured is set if an earlier run saw it with its config.
 	wasConfigured bool
@@ -40,6 +41,8 @@ type claim struct {
 
 	// deliberate marks the wipe of a replacement, and ordered one that waits for its owner's new control planes.
 	deliberate, ordered bool
+	mayReset            bool // it is the wipe of a swap that has its proofs
+	unasked             bool // it is the wipe of a control plane that did not tell its place in etcd
 	// memberID and voters are set on the wipe of a control plane whose etcd answered.
 	memberID uint64
 	voters   []uint64
@@ -63,6 +66,11 @@ func (c *claim) sameMachine(other *claim) bool {
 	return c.is(other.Member) && !apart
 }
 
+// mayBeApart holds for one address behind two endpoints, while it is not known whether they are of one cluster.
+func (c *claim) mayBeApart(other *claim) bool {
+	return c.NodeID == "" && (c.cluster == "" || other.cluster == "") && c.Target.Routed() && other.Target.Routed() && !c.Target.Endpoint.Same(other.Target.Endpoint)
+}
+
 func (c *claim) mayShareCluster(other *claim) bool {
 	return c.cluster == other.cluster || c.cluster == "" || other.cluster == ""
 }
@@ -70,7 +78,7 @@ func (c *claim) mayShareCluster(other *claim) bool {
 // roster is what this run wants of each machine. Resources add to it as they are planned, in any order, and
 // whichever completes a contradiction gets the error.
 type roster struct {
-	applying atomic.Bool
+	refreshed, applying atomic.Bool
 
 	mu         sync.Mutex
 	owners     Ticket
@@ -79,6 +87,9 @@ type roster struct {
 	bootstraps []BootstrapRequest
 	// unplanned are the resets of resources that were refreshed and not planned since.
 	unplanned []Removal
+	// keys and unplannedKeys are the like of holds and unplanned.
+	keys          map[Ticket]Keys
+	unplannedKeys []custody
 }
 
 func (r *roster) newOwner() Ticket {
@@ -161,7 +172,7 @@ func (r *roster) add(claims []*claim) error {
 const movedExample = "moved {\n  from = talos_apply_config.NAME[\"OLD\"]\n  to   = talos_apply_config.NAME[\"NEW\"]\n}"
 
 func contradiction(a, b *claim) error {
-	same, wipes := a.sameMachine(b), a.fate == wiped || a.fate == maybeWiped
+	same := a.sameMachine(b)
 
 	switch {
 	case a.failure.overlaps(b.change) && a.cluster == b.cluster && !same:
@@ -171,17 +182,28 @@ func contradiction(a, b *claim) error {
 	case a.fate == kept && same && a.digest != "" && a.digest < b.digest:
 		return fmt.Errorf("node %s: two resources give this machine different configs\n"+
 			"One is %s, and the other is %s. Remove one, or merge their patches", b.Target, a.describe(), b.describe())
+	case a.fate == kept && same && a.owner != b.owner && a.isNew && (!b.isNew || a.owner < b.owner) && (a.digest == "" || b.digest == "") && !a.mayBeApart(b):
+		return fmt.Errorf("node %s: two resources name this machine, with configs that are known only after apply\n"+
+			"One is %s, and the other is %s. Remove one, or correct its address", b.Target, a.describe(), b.describe())
 	case a.installs && b.installs && !same && a.Maintenance.Host != "" && a.Maintenance.Same(b.Maintenance) && a.Target.String() < b.Target.String():
 		return fmt.Errorf("nodes %s and %s have the same maintenance_address, %s; give each its own", a.Target, b.Target, a.Maintenance)
-	case !wipes || a.owner == b.owner:
+	case a.fate == wiped && a.owner != b.owner:
+		return wipesKept(a, b)
+	default:
 		return nil
-	case same:
+	}
+}
+
+// wipesKept holds the wipe a against the keep b of another resource.
+func wipesKept(a, b *claim) error {
+	switch {
+	case a.sameMachine(b):
 		return fmt.Errorf("node %s: this plan would wipe a machine that it also keeps\n"+
 			"It is reset by %s, and kept by %s. If a resource was renamed or its key changed, say so:\n\n%s\n\n"+
 			"Otherwise take two steps: first apply reset_on_destroy = false on the old one, then make this edit. "+
 			"To wipe it on purpose, apply the removal alone first. If a create_before_destroy failed halfway, "+
 			"run `terraform state rm` on the resource", a.Target, a.describe(), b.describe(), movedExample)
-	case !b.located() && a.mayShareCluster(b) && (b.role == "" || a.role == b.role) && (b.isNew || a.fate == wiped && !a.deliberate):
+	case !b.located() && a.mayShareCluster(b) && (b.role == "" || a.role == b.role) && (b.isNew || !a.deliberate):
 		return fmt.Errorf("node %s: this plan may wipe a machine that it also keeps\n"+
 			"It is reset by %s, while the address of %s is known only after apply and may lead to the same machine. "+
 			"If a resource was renamed, add a moved block. Otherwise take two steps: first apply what makes that address, "+
@@ -192,37 +214,3 @@ func contradiction(a, b *claim) error {
 }
 
 func (c *claim) describe() string { return fmt.Sprintf("%s for %s", c.name, c.Target) }
-
-// checkLastCopy refuses to wipe every member of etcd while a node of the cluster is kept. At apply a destroy can run
-// before the create that was to succeed it.
-func (r *roster) checkLastCopy(cluster string) error {
-	var (
-		leaving []*claim
-		staying *claim
-	)
-
-	for _, c := range r.claims {
-		switch {
-		case c.cluster != cluster:
-		case c.fate == wiped && c.memberID != 0 && !c.ordered:
-			leaving = append(leaving, c)
-		case c.fate == kept && (staying == nil || c.role == machineconfig.ControlPlane):
-			staying = c
-		}
-	}
-
-	if staying == nil || len(leaving) == 0 {
-		return nil
-	}
-
-	for _, id := range leaving[0].voters {
-		if !slices.ContainsFunc(leaving, func(c *claim) bool { return c.memberID == id }) {
-			return nil
-		}
-	}
-
-	return fmt.Errorf("node %s: this plan would wipe etcd's last copy, while the cluster is still wanted by %s\n"+
-		"If a resource was renamed, add a moved block; if the machine goes to another resource, apply reset_on_destroy = false first. "+
-		"To replace every control plane, take two steps: add the new ones "+
-		"and apply, then remove the old ones. To start from nothing, destroy the cluster first", leaving[len(leaving)-1].Target, staying.name)
-}
