@@ -18,6 +18,8 @@ type Generator struct {
 	Warnings []error
 	// Reveal names what the summary shows besides harmless values.
 	Reveal machineconfig.Reveal
+	// Retired are the secrets, as they last were, of rotations that ended while a node may have needed their other CAs.
+	Retired []string
 
 	creating bool
 	// stateless is set for the ephemeral form, which cannot tell an edited input from an old one.

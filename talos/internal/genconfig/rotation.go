@@ -3,11 +3,11 @@ package genconfig
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
-	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/problem"
 )
 
@@ -114,6 +114,17 @@ func (g *Generator) step(secrets *machineconfig.Secrets, r machineconfig.Rotatio
 		}
 	}
 
+	if retired := g.retired(secrets); retired != nil && r.Phase == reopeningPhase(retired) {
+		secrets = secrets.WithCAsOf(retired)
+	}
+
+	// Nodes that never got as far as "drop" have no other way to catch up. One that did refuses it.
+	if secrets.Phase() == machineconfig.PhaseDrop && r.Phase == machineconfig.PhaseAccept {
+		after, err = secrets.OtherSide().Rotate(r, now)
+
+		return secrets, after, err
+	}
+
 	if g.creating && r.WithSecrets != "" {
 		return secrets.RotateFromStart(r, now)
 	}
@@ -140,6 +151,27 @@ func (g *Generator) Update(written State, now time.Time) error {
 	}
 
 	return g.FillCredentials(now)
+}
+
+// retired gives the last of Retired that ended in these secrets, or nil.
+func (g *Generator) retired(secrets *machineconfig.Secrets) *machineconfig.Secrets {
+	for _, text := range slices.Backward(g.Retired) {
+		retired, err := machineconfig.RecoverSecrets(text)
+		if err == nil && secrets.Phase() == machineconfig.NoPhase && retired.Trust().SameIssuers(secrets.Trust()) {
+			return retired
+		}
+	}
+
+	return nil
+}
+
+// reopeningPhase takes a retired rotation up again. It is never "accept", which begins another.
+func reopeningPhase(retired *machineconfig.Secrets) machineconfig.Phase {
+	if retired.Phase() == machineconfig.PhaseAccept {
+		return machineconfig.PhaseIssue
+	}
+
+	return retired.Phase()
 }
 
 // storedSecrets is nil where state has none that can be read.
@@ -195,24 +227,4 @@ func (g *Generator) warnOfOutdatedSecrets() {
 		g.warn(problem.New("with_secrets", "has the CAs from before a rotation, so the new ones are only in this resource's state\n"+
 			"Save its secrets attribute in place of the old secrets. The guide to rotating the CAs shows how."))
 	}
-}
-
-// PhaseChange is a step of a rotation that the nodes are to take.
-type PhaseChange struct {
-	Phase machineconfig.Phase
-	Trust machineconfig.Trust
-	// Before are working credentials of the phase that it follows, and After its own.
-	Before, After node.Credentials
-}
-
-// PhaseChange gives, after Plan, the step that it found, or nil. The end of a finished rotation changes no node.
-func (g *Generator) PhaseChange(now time.Time) (*PhaseChange, error) {
-	if g.after == nil || g.before.Phase() == g.after.Phase() || g.before.Phase() == machineconfig.PhaseDrop {
-		return nil, nil //nolint:nilnil // There is no step.
-	}
-
-	before, beforeErr := WorkingCredentials(g.before, now)
-	after, afterErr := WorkingCredentials(g.after, now)
-
-	return &PhaseChange{Phase: g.after.Phase(), Trust: g.after.Trust(), Before: before, After: after}, errors.Join(beforeErr, afterErr)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,10 +19,11 @@ import (
 
 // rotator edits and applies one cluster without nodes.
 type rotator struct {
-	t      *testing.T
-	hcl    genconfig.Inputs
-	state  *genconfig.State
-	reveal machineconfig.Reveal
+	t       *testing.T
+	hcl     genconfig.Inputs
+	state   *genconfig.State
+	reveal  machineconfig.Reveal
+	retired []string
 }
 
 func quickSecrets(t *testing.T) *machineconfig.Secrets {
@@ -57,7 +59,7 @@ func (r *rotator) generator(next *genconfig.State) *genconfig.Generator {
 		g = genconfig.New(genconfig.Cluster{State: r.state}, genconfig.Cluster{State: next})
 	}
 
-	g.Reveal = r.reveal
+	g.Reveal, g.Retired = r.reveal, r.retired
 
 	return g
 }
@@ -225,4 +227,25 @@ func TestSavedSecretsResumeARotation(t *testing.T) {
 	again := newRotator(t, dropped.Secrets.Value)
 	again.apply()
 	assert.Contains(t, again.enter("accept").apply().MachineCA.Value, dropped.MachineCA.Value)
+}
+
+func TestARotationThatNodesMissedCanBeTakenUpAgain(t *testing.T) {
+	t.Parallel()
+
+	r := newRotator(t, quickSecrets(t).YAML())
+	accepting := r.enter("accept").apply()
+
+	r.enter("").apply()
+	r.enter("issue").refuses(`apply "accept" first`)
+
+	r.retired = []string{accepting.Secrets.Value}
+	assert.Contains(t, r.apply().MachineCA.Value, strings.SplitAfter(accepting.MachineCA.Value, "END CERTIFICATE-----\n")[1])
+
+	dropped := r.enter("drop").apply()
+	r.enter("").apply()
+	r.enter("drop").refuses(`apply "accept" first`)
+
+	r.retired = append(r.retired, dropped.Secrets.Value)
+	assert.True(t, r.apply().Secrets.Equal(dropped.Secrets))
+	assert.True(t, r.enter("accept").apply().ControlPlaneConfig.Equal(accepting.ControlPlaneConfig))
 }

@@ -188,6 +188,16 @@ func (s *Secrets) bundleWith(issuers authorityPairs) *secrets.Bundle {
 	return &bundle
 }
 
+// OtherSide gives the secrets of a rotation with the other CAs issuing: in "issue" for "accept", and else in "accept".
+func (s *Secrets) OtherSide() *Secrets {
+	covered := Rotation{Talos: s.others[talosCA] != nil, Kubernetes: s.others[kubernetesCA] != nil}
+	other := &Secrets{bundle: s.bundleWith(s.others), phase: PhaseAccept, others: s.issuers(covered)}
+	if s.phase == PhaseAccept {
+		other.phase = PhaseIssue
+	}
+	return other
+}
+
 // WithCAsOf gives these secrets with the Talos and Kubernetes CAs of other, and its rotation.
 func (s *Secrets) WithCAsOf(other *Secrets) *Secrets {
 	return &Secrets{bundle: s.bundleWith(other.issuers(Rotation{Talos: true, Kubernetes: true})), phase: other.phase, others: other.others}

@@ -1,9 +1,12 @@
 package machineconfig
 
 import (
+	stdx509 "crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/siderolabs/crypto/x509"
 )
@@ -79,6 +82,20 @@ func (t Trust) TalosCAs() string {
 
 // KubernetesCAs are PEM, the issuing one first.
 func (t Trust) KubernetesCAs() []string { return t.cas[kubernetesCA] }
+
+// IssueKubernetesAdmin makes a new key, and a certificate for it with which Kubernetes can be asked for a while.
+func (s *Secrets) IssueKubernetesAdmin(now time.Time) (ClientCertificate, error) {
+	ca, err := x509.NewCertificateAuthorityFromCertificateAndKey(s.bundle.Certs.K8s)
+	if err != nil {
+		return ClientCertificate{}, fmt.Errorf("reading the Kubernetes CA: %w", err)
+	}
+	pair, err := x509.NewKeyPair(ca, x509.CommonName("admin"), x509.Organization("system:masters"),
+		x509.NotBefore(now.Add(-newCABackdating)), x509.NotAfter(now.Add(time.Hour)), x509.ExtKeyUsage([]stdx509.ExtKeyUsage{stdx509.ExtKeyUsageClientAuth}))
+	if err != nil {
+		return ClientCertificate{}, fmt.Errorf("issuing a client certificate from the Kubernetes CA: %w", err)
+	}
+	return ClientCertificate{CA: strings.Join(s.Trust().KubernetesCAs(), "\n"), Crt: string(pair.CrtPEM), Key: string(pair.KeyPEM)}, nil
+}
 
 // KubernetesIssuer is the PEM of the CA that issues. It is "" for a worker whose KubeAPIServerCAConfig only lists CAs.
 func (c *Config) KubernetesIssuer() string {

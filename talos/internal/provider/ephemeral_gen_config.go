@@ -38,7 +38,7 @@ func (s *session) openGenConfig(_ context.Context, c *sdkserver.Call[ephemeralGe
 	c.Warn(opened.Warnings...)
 
 	if err == nil && opened.Rotation != nil {
-		s.enterPhase(opened.Rotation, false)
+		s.enterPhase(c.Operation, opened.Rotation, false)
 	}
 
 	return err

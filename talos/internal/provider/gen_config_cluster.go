@@ -36,7 +36,7 @@ func (s *session) onCluster(step func(*cluster, context.Context) error) sdkserve
 			c.generator = genconfig.New(call.Prior.forGenerator(), call.Next.forGenerator())
 		}
 
-		c.generator.Reveal = s.reveal
+		c.generator.Reveal, c.generator.Retired = s.reveal, retiredSecrets.Get(call.Operation)
 
 		err := step(c, ctx)
 		call.Warn(c.generator.Warnings...)

@@ -104,7 +104,11 @@ func (c *cluster) rollOut(ctx context.Context, pending []nodeSpec, moves map[str
 		request.SyncManifests = new(nodes[controlPlane].member(credentials, nodeState{}))
 	}
 
-	if len(pending) == 0 && request.SyncManifests == nil {
+	if controlPlane >= 0 && c.mayOweRestart() {
+		request.RestartWorkloads = new(nodes[controlPlane].member(credentials, nodeState{}))
+	}
+
+	if len(pending) == 0 && request.SyncManifests == nil && request.RestartWorkloads == nil {
 		return rollout.Report{}, nil
 	}
 

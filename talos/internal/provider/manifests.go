@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"strings"
+
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"terraform-provider-talos/talos/internal/attr"
@@ -9,8 +11,10 @@ import (
 
 const (
 	manifestsUnsynced           = "unsynced"
+	restartPendingSuffix        = " (restart pending)"
 	manifestsVersionDescription = "The Kubernetes version that the manifests are synced to. " +
-		"It lags while an upgrade is unfinished, and is `" + manifestsUnsynced + "` after another sync has failed."
+		"It lags while an upgrade is unfinished, and is `" + manifestsUnsynced + "` after another sync has failed. " +
+		"It ends in `" + restartPendingSuffix + "` while Talos's own pods have yet to restart for a new Kubernetes CA."
 )
 
 func syncManifestsAttribute() *schema.Schema {
@@ -24,18 +28,34 @@ type manifestsState struct {
 	syncUser attr.Bool
 }
 
-// dueAfter reports whether state alone calls for a sync. An edit is the rollout's to find.
-func (m manifestsState) dueAfter(prior manifestsState, creating bool) bool {
-	return prior.version.IsSet() && !m.version.Equal(prior.version) || !creating && m.syncUser.Value && !prior.syncUser.Value
+func (m manifestsState) restartPending() bool {
+	return strings.HasSuffix(m.version.Value, restartPendingSuffix)
 }
 
-// versionAfterFailure differs from the planned version while a sync is pending, so that the next plan has an update.
+// synced is the version without what it says of a restart.
+func (m manifestsState) synced() attr.String {
+	m.version.Value = strings.TrimSuffix(m.version.Value, restartPendingSuffix)
+
+	return m.version
+}
+
+// dueAfter reports whether state alone calls for a sync. An edit is the rollout's to find.
+func (m manifestsState) dueAfter(prior manifestsState, creating bool) bool {
+	return prior.synced().IsSet() && !m.version.Equal(prior.synced()) || !creating && m.syncUser.Value && !prior.syncUser.Value
+}
+
+// versionAfterFailure differs from the planned version while a sync or a restart is pending, so that the next plan has an update.
 func (m manifestsState) versionAfterFailure(prior manifestsState, report rollout.Report) attr.String {
-	if report.ManifestsPending && (m.version.Equal(prior.version) || !prior.version.IsSet()) {
-		return attr.New(manifestsUnsynced)
+	version := prior.synced()
+	if report.ManifestsPending && (m.version.Equal(version) || !version.IsSet()) {
+		version = attr.New(manifestsUnsynced)
 	}
 
-	return prior.version
+	if report.RestartPending {
+		version = attr.New(version.Value + restartPendingSuffix)
+	}
+
+	return version
 }
 
 func (m applyConfigModel) manifests() manifestsState {

@@ -97,7 +97,9 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	// A run that was killed after the node took this config may have left it cordoned.
 	mayBeCordoned := spec.drain && !c.Next.ConfigDigest.Equal(c.Prior.ConfigDigest)
 
-	if !s.configPending(c, spec, config) && !syncing && !mayBeCordoned {
+	restarting := mayOweRestart(c, config)
+
+	if !s.configPending(c, spec, config) && !syncing && !restarting && !mayBeCordoned {
 		return nil
 	}
 
@@ -125,6 +127,10 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	request := rollout.Request{Changes: []rollout.Change{change}, Timeout: c.Timeout()}
 	if syncing {
 		request.SyncManifests = &change.Member
+	}
+
+	if restarting {
+		request.RestartWorkloads = &change.Member
 	}
 
 	report, err := s.coordinator.Apply(ctx, request)

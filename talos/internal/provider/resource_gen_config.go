@@ -94,7 +94,7 @@ func (c *cluster) plan(ctx context.Context) error {
 		c.Warn(problem.New("sync_manifests", "does nothing without node blocks; set it on the control planes' talos_apply_config"))
 	}
 
-	if err := errors.Join(c.lendCredentials(), c.planRotation()); err != nil {
+	if err := errors.Join(c.lendCredentials(), c.planRotation(ctx)); err != nil {
 		return err
 	}
 

@@ -4,6 +4,7 @@ package provider_test
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -23,9 +24,16 @@ func TestE2EBothCAsAreRotated(t *testing.T) {
 
 	for _, phase := range rotationPhases {
 		r.Write("main.tf", strings.Replace(hcl, "with_secrets =", rotationGuide(t, phase)+"\nwith_secrets =", 1))
+
+		if phase == "issue" {
+			r.loseAndRestoreToken()
+		}
+
 		r.Apply()
 		r.kubectl("get", "secret", "before")
 	}
+
+	assert.Equal(t, "2", r.kubectl("get", "deployment", "coredns", "--namespace=kube-system", "--output=go-template={{.metadata.generation}}"), "one restart")
 
 	r.write()
 	r.Apply()
@@ -43,4 +51,18 @@ func TestE2EBothCAsAreRotated(t *testing.T) {
 	assert.Equal(t, "kept", r.kubectl("get", "secret", "before", "--output=go-template={{.data.value | base64decode}}"))
 	assert.Equal(t, 1, r.MaxAPIServersDown())
 	assert.Len(t, r.EtcdMembers(), 3)
+}
+
+// loseAndRestoreToken runs the command that the plan's refusal gives.
+func (r *rollingStack) loseAndRestoreToken() {
+	r.t.Helper()
+
+	r.kubectl("delete", "secret", "--namespace=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token")
+
+	command := regexp.MustCompile("restore it with `(.*?)`").FindStringSubmatch(r.Fails("plan"))
+	require.NotNil(r.t, command)
+
+	address := r.nodes()[0].Address()
+	r.Write("talosconfig", r.Attr(genConfig, "talos_config"))
+	r.Shell("export TALOSCONFIG=talosconfig KUBECONFIG=kubeconfig KUBECACHEDIR=cache\n" + strings.Replace(command[1], "CONTROL_PLANE", address+" -e "+address, 1))
 }

@@ -217,9 +217,11 @@ func TestRotatedSecretsGoBackIntoGenSecrets(t *testing.T) {
 	s := acctest.New(t, acctest.CLIs()[0]).AsProcess()
 	s.Write("new.yaml", freshSecrets(t))
 
+	endpoint := talostest.NewNetwork(t).KubernetesEndpoint()
+
 	// The new CAs are unknown at first, and a second talos_gen_config follows the first.
 	for _, phase := range []string{"", "accept", "issue", "drop", ""} {
-		s.Config(rotatedStack(t, rotateCA(phase, `with_secrets = terraform_data.later[0].output`)))
+		s.Config(rotatedStack(t, endpoint, rotateCA(phase, `with_secrets = terraform_data.later[0].output`)))
 		assert.NotContains(t, s.Apply(), "changes more than this edit")
 	}
 
@@ -231,10 +233,10 @@ func TestRotatedSecretsGoBackIntoGenSecrets(t *testing.T) {
 	assert.NotContains(t, s.PlanEmpty(), "Warning")
 }
 
-func rotatedStack(t *testing.T, block string) string {
+func rotatedStack(t *testing.T, endpoint, block string) string {
 	t.Helper()
 
-	return genConfigHCL(offlineEndpoint, "with_secrets = talos_gen_secrets.this.secrets", block) + rotationGuide(t, "output") + fmt.Sprintf(`
+	return genConfigHCL(endpoint, "with_secrets = talos_gen_secrets.this.secrets", block) + rotationGuide(t, "output") + fmt.Sprintf(`
 		resource "talos_gen_secrets" "this" { talos_version = "v1.6" }
 		resource "terraform_data" "later" {
 		  count = %d
@@ -244,7 +246,7 @@ func rotatedStack(t *testing.T, block string) string {
 		  cluster_name     = "demo"
 		  cluster_endpoint = %q
 		  with_secrets     = talos_gen_config.this.secrets
-		}`, min(len(block), 1), offlineEndpoint)
+		}`, min(len(block), 1), endpoint)
 }
 
 func TestEphemeralGenConfigRotates(t *testing.T) {
@@ -291,10 +293,10 @@ func TestARotationGoesOnWhileWithSecretsIsUnknownAtPlan(t *testing.T) {
 
 	s := acctest.New(t, acctest.CLIs()[0])
 	old := freshSecrets(t)
-	path := s.Write("old.yaml", old)
+	path, endpoint := s.Write("old.yaml", old), talostest.NewNetwork(t).KubernetesEndpoint()
 
 	for i, phase := range []string{"", "accept", "issue", "issue", "drop", ""} {
-		s.Config(genConfigHCL(offlineEndpoint, "with_secrets = terraform_data.vault.output", rotateCA(phase)) + fmt.Sprintf(`
+		s.Config(genConfigHCL(endpoint, "with_secrets = terraform_data.vault.output", rotateCA(phase)) + fmt.Sprintf(`
 			resource "terraform_data" "vault" {
 			  input            = sensitive(file(%q))
 			  triggers_replace = %d

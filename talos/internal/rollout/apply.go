@@ -107,6 +107,8 @@ func (c *Coordinator) Apply(ctx context.Context, request Request) (Report, error
 	})
 
 	summary, err := report(jobs)
+	summary.RestartPending = !restarted && restartEntry(request, updates) != nil
+
 	err = errors.Join(err, restartErr)
 	if err == nil {
 		var warnings []string

@@ -25,6 +25,8 @@ type Report struct {
 	Warnings []string
 	// ManifestsPending is set if the rollout failed before a sync that was asked for, or that an edit calls for.
 	ManifestsPending bool
+	// RestartPending is set if it failed before Talos's own workloads were restarted for another Kubernetes CA.
+	RestartPending bool
 }
 
 // Machine is what a rollout learnt of a node, for state to keep.

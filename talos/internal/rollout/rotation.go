@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -15,6 +16,10 @@ type Rotation struct {
 	Trust machineconfig.Trust
 	// Before are credentials of the phase that it follows, and After its own.
 	Before, After node.Credentials
+	// Other, if set, are of the Talos CA that Before are not. They reach a node that is further away.
+	Other node.Credentials
+	// WayBack says how such a node is brought along, where the phase in between will not do.
+	WayBack string
 	// Begins is set if the phase is known to begin with this plan. Otherwise only nodes with a pending config are asked.
 	Begins bool
 	// Reversible is set if the phase harms no node that is left out of it, so that one which does not answer is no obstacle.
@@ -24,6 +29,8 @@ type Rotation struct {
 // PlanRotation enters a phase into the roster. The plans that follow fail for a node of the cluster that is not
 // ready for it. Those are all that take their config from the same source.
 func (c *Coordinator) PlanRotation(rotation Rotation) {
+	c.clusterKey(rotation.Other) // It ties the two CAs together.
+
 	cluster := c.clusterKey(rotation.Before)
 
 	c.mu.Lock()
@@ -63,6 +70,11 @@ func (c *Coordinator) checkRotation(ctx context.Context, keep Keep) error {
 	}
 
 	active, err := visit(ctx, Member{Target: keep.Target, Credentials: rotation.Before}, readActiveAgain)
+	if node.Is(err, node.ForeignCA, node.Refused) && rotation.Other.Cluster() != "" {
+		if other, otherErr := visit(ctx, Member{Target: keep.Target, Credentials: rotation.Other}, readActiveAgain); otherErr == nil {
+			active, err = other, nil
+		}
+	}
 
 	switch {
 	case node.Is(err, node.Maintenance), err != nil && (keep.New || keep.Insecure || rotation.Reversible):
@@ -72,8 +84,8 @@ func (c *Coordinator) checkRotation(ctx context.Context, keep Keep) error {
 			WithHint("bring it back; if it is gone for good, take it out of the HCL")
 	}
 
-	if skipped := active.Trust().Skips(rotation.Trust); len(skipped) > 0 {
-		return errSkipsPhase(keep.Target, skipped)
+	if err = rotation.checkPhase(keep.Target, active); err != nil {
+		return err
 	}
 
 	if _, err = visit(ctx, Member{Target: keep.Target, Credentials: rotation.After}, readActiveAgain); err != nil {
@@ -94,17 +106,22 @@ func readActiveAgain(ctx context.Context, c *node.Client) (*machineconfig.Config
 	return active, err
 }
 
-func errSkipsPhase(target node.Target, cas []string) error {
-	return verdict{node.Errorf(target, "would skip a phase in the rotation of its %s", strings.Join(cas, " and ")).
-		WithHint(`apply the rotate_ca phase in between until every node has it; in mode "staged" that takes a reboot`)}
+func (r Rotation) checkPhase(target node.Target, active *machineconfig.Config) error {
+	skipped := active.Trust().Skips(r.Trust)
+	if len(skipped) == 0 {
+		return nil
+	}
+
+	return verdict{node.Errorf(target, "would skip a phase in the rotation of its %s", strings.Join(skipped, " and ")).
+		WithHint(cmp.Or(r.WayBack, `apply the rotate_ca phase in between, without -target, until every node has it; in mode "staged" that takes a reboot`))}
 }
 
 // checkTrust refuses a change of CAs that cuts the node off from its peers, or from this provider.
 func (u *update) checkTrust(s *step) error {
 	has, wants := s.active.Trust(), s.next.Trust()
 
-	if skipped := has.Skips(wants); len(skipped) > 0 {
-		return errSkipsPhase(u.Target, skipped)
+	if err := (Rotation{Trust: wants}).checkPhase(u.Target, s.active); err != nil {
+		return err
 	}
 
 	if !has.SameTalosCAs(wants) && (!u.Credentials.Trusts(s.next.MachineCA()) || !u.Credentials.IssuedBy(wants.TalosCAs())) {

@@ -45,6 +45,11 @@ func (u *update) assessKubelet(ctx context.Context, s *step) error {
 		return u.checkToken(ctx, s)
 	}
 
+	if s.dropsKubeletCA() && !u.controlPlane() {
+		u.warnf("has a kubelet certificate of the CA that is dropped, so it will be NotReady from the control planes' turn until its own; " +
+			`to avoid that, first apply rotate_ca's "accept" and then "issue" again`)
+	}
+
 	// A plan has more to ask within its time.
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
 	defer cancel()
@@ -73,7 +78,7 @@ func (u *update) checkToken(ctx context.Context, s *step) error {
 	if err != nil && u.controlPlane() {
 		return err
 	} else if err != nil {
-		return nil //nolint:nilerr // The control planes have looked, and awaitSigners warns that none answers.
+		return nil // The control planes have looked, and awaitSigners warns that none answers.
 	}
 
 	api, err := kube.New(kubeConfig(kubeconfig, u.kubernetesEndpoint))

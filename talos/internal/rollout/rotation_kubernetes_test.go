@@ -4,11 +4,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/talostest"
 )
 
 const systemSecrets = "/api/v1/namespaces/kube-system/secrets"
@@ -99,6 +102,11 @@ func TestWorkersThatAreCutOffWaitForNoTurn(t *testing.T) {
 	}
 
 	f.enter("drop")
+
+	warnings, err := f.preview(f.changes("", f.workers[0]))
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(warnings, "\n"), "will be NotReady")
+
 	f.mustApply(f.changes("", f.controlPlanes...)...)
 	require.Zero(t, f.readyWorkers())
 
@@ -152,6 +160,51 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 		f.nextRun()
 		f.mustApply(changes...)
 	}
+}
+
+func TestNoKubeletRejoinsWhileKubernetesCannotBeAsked(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+	f.rotate("accept")
+	f.enter("issue")
+	f.ResetCounters()
+
+	blind := rollout.NewCoordinator(rollout.Options{Pace: rollout.QuickPace(), KubernetesEndpoint: talostest.NewNetwork(t).KubernetesEndpoint()})
+	blind.ShareFolder(t.TempDir())
+
+	changes := f.changes("", f.all()...)
+	_, warnings, err := blind.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: changes[0], Pending: true}}})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(warnings, "\n"), "unable to check the bootstrap token")
+
+	_, err = blind.Apply(t.Context(), rollout.Request{Changes: changes, Timeout: shortWait})
+	require.ErrorContains(t, err, "kubernetes_endpoint")
+	assert.Zero(t, calls("ApplyConfiguration", f.all()...))
+
+	f.mustApply(changes...)
+}
+
+func TestAWorkerRejoinsOnlyAfterTheControlPlanesIssue(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	enter := func(phase machineconfig.Phase) {
+		secrets, err := f.secrets.Rotate(machineconfig.Rotation{Phase: phase, Kubernetes: true}, time.Now())
+		require.NoError(t, err)
+
+		f.secrets = secrets
+		clear(f.configs)
+	}
+
+	enter("accept")
+	f.mustApply(f.changes("", f.all()...)...)
+
+	enter("issue")
+	require.ErrorContains(t, f.applyEach(t.Context(), patience, f.changes("", f.workers...)...)[0], "depends_on")
+	assert.Equal(t, 1, f.readyWorkers())
+
+	f.mustApply(f.changes("", f.all()...)...)
 }
 
 func TestTalosWorkloadsRestartOnceForEachNewIssuer(t *testing.T) {

@@ -231,3 +231,41 @@ func TestLockSurvivesANewCA(t *testing.T) {
 	assert.Equal(t, 3, reboots(f.all()...))
 	assert.Equal(t, 1, f.MaxControlPlanesDown())
 }
+
+func TestTheClusterIsAskedForTheNodesThatAPlanLacks(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	worker := f.workers[0]
+
+	// Kubernetes is not asked, so it is discovery that names the worker.
+	check := func(rotation rollout.Rotation) (string, error) {
+		return f.CheckCluster(t.Context(), rotation, nil, []node.Target{f.member(f.controlPlanes[0]).Target})
+	}
+
+	accept := f.enter("accept")
+	accept.Other = accept.After
+	f.mustApply(f.changes("", f.controlPlanes...)...)
+
+	doubt, err := check(accept)
+	require.NoError(t, err)
+	assert.Empty(t, doubt)
+
+	issue := f.enter("issue")
+	issue.Other = issue.After
+
+	_, err = check(issue)
+	require.ErrorContains(t, err, "node "+worker.Address()+": would skip a phase")
+
+	worker.PowerOff()
+
+	doubt, err = check(issue)
+	require.NoError(t, err)
+	assert.Contains(t, doubt, worker.Address())
+
+	f.SetDead([]node.Address{f.member(worker).Target.Node})
+
+	doubt, err = check(issue)
+	require.NoError(t, err)
+	assert.Empty(t, doubt)
+}
