@@ -55,11 +55,11 @@ func (s *session) newServer(options Options) (tfprotov5.ProviderServer, error) {
 			return s.configure(config, options)
 		},
 		Resources: map[string]sdkserver.AnyResource{
-			"talos_apply_config":  s.applyConfigResource(),
+			"talos_apply_config":  carryControlPlanes(s, s.applyConfigResource()),
 			"talos_bootstrap":     s.bootstrapResource(),
 			"talos_config_new":    s.configNewResource(),
 			"talos_etcd_snapshot": s.etcdSnapshotResource(),
-			"talos_gen_config":    s.genConfigResource(),
+			"talos_gen_config":    carryControlPlanes(s, s.genConfigResource()),
 			"talos_gen_secrets":   s.genSecretsResource(),
 			"talos_health":        s.healthResource(),
 			"talos_image":         s.imageResource(),

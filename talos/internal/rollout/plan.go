@@ -115,7 +115,8 @@ func (p *planning) planKeeps(ctx context.Context) error {
 		case dead && c.installs:
 			f.warnings = append(f.warnings, Describe(keep.Target)+": is listed in dead_nodes, so a blank machine there is installed, whatever its hardware")
 		case dead:
-			f.warnings = append(f.warnings, Describe(keep.Target)+": is listed in dead_nodes, but the HCL still has it; remove it there too")
+			f.warnings = append(f.warnings, Describe(keep.Target)+": is listed in dead_nodes, but the HCL still has it; remove it there too, "+
+				"unless a new machine has the address: then take it out of dead_nodes after this apply")
 		case !dead && keep.Failure != nil && keep.Failure.Wanted == keep.Digest && c.located() && !p.IsOver(ctx, keep.Failure, keep.Member):
 			c.failure = keep.Failure
 		}
