@@ -156,12 +156,18 @@ func TestPulumiTakesAClusterThroughItsLife(t *testing.T) {
 	}
 }
 
-func TestPulumiNeedsEveryKeyOfTimeouts(t *testing.T) {
+func TestPulumiTakesAPartlyFilledTimeouts(t *testing.T) {
 	p := newPulumiProject(t)
 
-	p.edit(`(?m)^( +)clusterName: demo$`, "$0\n${1}timeouts: { create: 5m }")
-	assert.Contains(t, p.fails("up", "--yes", "--skip-preview"), "raw state")
-
-	p.edit(`create: 5m`, "create: 5m, update: 5m, delete: 5m")
+	p.edit(`(?m)^( +)(clusterName: demo|controlPlaneNodes: .*)$`, "$0\n${1}timeouts: { create: 5m }")
+	p.edit(`(?m)^( +)insecure: true.*$`, "$0\n${1}timeouts: {}")
 	p.up()
+
+	p.edit(`create: 5m`, "update: 6m")
+	p.run("config", "set", "timeServer", "new.example.com")
+	p.up()
+	assert.Contains(t, p.nodes["w1"].Config(), "new.example.com")
+
+	p.run("refresh", "--yes")
+	p.run("destroy", "--yes")
 }

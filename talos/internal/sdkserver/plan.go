@@ -69,7 +69,12 @@ func (s *server) planChange(ctx context.Context, r *resource, op *Operation, pri
 	plannedUpdate.Set(op, !op.Creating())
 	plannedCreate.Set(op, op.Creating())
 
-	return preserveNulls(planned, prior), err
+	planned = preserveNulls(planned, prior)
+	if s.underPulumi.Load() {
+		planned = fillNullTimeouts(planned)
+	}
+
+	return planned, err
 }
 
 // relay hands the warnings of a replacement to the next resource that is planned. Both CLIs plan a replacement's

@@ -19,8 +19,9 @@ type server struct {
 	resources   map[string]*resource
 	dataSources map[string]*dataSource
 
-	configured atomic.Bool
-	relay      relay
+	configured  atomic.Bool
+	underPulumi atomic.Bool
+	relay       relay
 }
 
 func (s *server) run(ctx context.Context, run step, op *Operation, v values) (object, error) {
@@ -61,6 +62,7 @@ func (s *server) PrepareProviderConfig(
 
 func (s *server) ConfigureProvider(ctx context.Context, req *tfprotov5.ConfigureProviderRequest) (*tfprotov5.ConfigureProviderResponse, error) {
 	req.Config = s.own.rewrite(req.Config, fillNullElements)
+	s.underPulumi.Store(req.TerraformVersion == pulumiBridge)
 
 	return s.GRPCProviderServer.ConfigureProvider(ctx, req)
 }

@@ -1,0 +1,24 @@
+package sdkserver
+
+import (
+	"github.com/hashicorp/go-cty/cty"
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+)
+
+// pulumiBridge is what Pulumi's bridge gives as its Terraform version.
+const pulumiBridge = "pulumi-terraform-bridge"
+
+// fillNullTimeouts turns each timeout that is not set into "", which means the default too. Pulumi's bridge drops the
+// nulls of this one block, then finds that its copy of the result differs, and stores nothing of the finished work.
+func fillNullTimeouts(planned object) object {
+	timeouts := objectOf(planned[schema.TimeoutsConfigKey])
+
+	for name, limit := range timeouts {
+		if limit.IsNull() {
+			timeouts[name] = cty.StringVal("")
+			planned[schema.TimeoutsConfigKey] = cty.ObjectVal(timeouts)
+		}
+	}
+
+	return planned
+}
