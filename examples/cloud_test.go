@@ -7,8 +7,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,6 +59,7 @@ type cloud struct {
 	ports    map[string]*port
 	images   map[string]image
 	machines map[string]*talostest.Node // by ID, deleted ones too
+	madeFrom map[string]string          // the image of each machine that exists
 	userData []string                   // in order of creation
 
 	// mostDown is the most control planes that were down at once before the first was deleted.
@@ -89,7 +92,10 @@ type arguments struct {
 const loadBalancerPort = "load-balancer-port"
 
 func newCloud(t *testing.T) *cloud {
-	c := &cloud{site: newSite(t), ports: map[string]*port{}, images: map[string]image{}, machines: map[string]*talostest.Node{}}
+	c := &cloud{
+		site: newSite(t), ports: map[string]*port{}, images: map[string]image{},
+		machines: map[string]*talostest.Node{}, madeFrom: map[string]string{},
+	}
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /{kind}", c.serveCreate)
@@ -136,7 +142,7 @@ func (c *cloud) create(kind, id string, args arguments, chosen map[string]any) (
 	case "digitalocean_droplet":
 		public, private := c.newAddress(), c.newAddress()
 		chosen["ipv4_address"], chosen["ipv4_address_private"] = public, private
-		c.userData = append(c.userData, args.UserData)
+		c.userData, c.madeFrom[id] = append(c.userData, args.UserData), args.Image
 		c.machines[id], err = c.Start(talostest.NodeOptions{
 			Address: private, Listen: public + ":50000", Aliases: []string{public}, Hostname: args.Name, Config: args.UserData,
 			Platform: "digital-ocean", Version: c.images[args.Image].version, Schematic: c.images[args.Image].schematic,
@@ -154,7 +160,7 @@ func (c *cloud) create(kind, id string, args arguments, chosen map[string]any) (
 			chosen["address"] = c.ports[args.PortID].floating
 		}
 	case "openstack_compute_instance_v2":
-		c.userData = append(c.userData, args.UserData)
+		c.userData, c.madeFrom[id] = append(c.userData, args.UserData), args.ImageID
 		c.machines[id], err = c.bootServer(c.ports[args.Network[0].Port], args)
 	}
 
@@ -185,23 +191,32 @@ func (c *cloud) download(url string) (image, error) {
 
 // bootServer puts the node behind NAT: it does not know its floating IP, and without one it cannot be dialled.
 func (c *cloud) bootServer(p *port, args arguments) (_ *talostest.Node, err error) {
-	if p.node != nil {
-		p.node.Wipe()
-
-		return p.node, p.node.SetConfig(args.UserData)
-	}
-
-	p.node, err = c.Start(talostest.NodeOptions{
+	options := talostest.NodeOptions{
 		Address: p.fixed, Listen: cmp.Or(p.floating, c.newAddress()) + ":50000", Hostname: args.Name, Config: args.UserData,
 		Platform: "openstack", Version: c.images[args.ImageID].version, Schematic: c.images[args.ImageID].schematic,
-	})
+	}
+
+	if p.node != nil {
+		p.node = p.node.Replace(options)
+	} else {
+		p.node, err = c.Start(options)
+	}
 
 	return p.node, err
 }
 
-func (c *cloud) serveDelete(_ http.ResponseWriter, r *http.Request) {
+// serveDelete refuses an image that a machine was made from, as a cloud whose disks are clones of it does.
+func (c *cloud) serveDelete(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
+	if slices.Contains(slices.Collect(maps.Values(c.madeFrom)), r.PathValue("id")) {
+		http.Error(w, "the image is in use", http.StatusConflict)
+
+		return
+	}
+
+	delete(c.madeFrom, r.PathValue("id"))
 
 	if node := c.machines[r.PathValue("id")]; node != nil {
 		if c.deleted++; c.deleted == 1 {

@@ -44,7 +44,7 @@ func testCloudStack(t *testing.T, example, platform string) {
 		require.Zero(t, c.lastID)
 
 		w.write("terraform.tfvars.json", `{"simulated": {"factory": "`+c.factory.URL()+`"}}`)
-		assert.Contains(t, w.run("test"), "5 passed, 0 failed")
+		assert.Contains(t, w.run("test"), "8 passed, 0 failed")
 
 		require.Len(t, c.userData, 6, "five machines and one replacement")
 		assert.NotContains(t, strings.Join(c.userData[:5], ""), edit)
@@ -52,7 +52,7 @@ func testCloudStack(t *testing.T, example, platform string) {
 		assert.Equal(t, 6, c.deleted)
 		assert.Equal(t, 1, c.mostDown, "control planes reboot one at a time")
 
-		require.Len(t, c.images, 2, "the first image and the upgraded one")
+		require.Len(t, c.images, 2, "one for each minor version")
 
 		for _, image := range c.images {
 			assert.Contains(t, image.file, platform+"-amd64.raw.")

@@ -1,7 +1,27 @@
+locals {
+  talos_minor = tonumber(split(".", var.talos_version)[1])
+  boot_image  = digitalocean_custom_image.talos[length(digitalocean_custom_image.talos) - 1].id
+}
+
+resource "terraform_data" "first_talos_minor" {
+  input = local.talos_minor
+
+  lifecycle {
+    ignore_changes = [input]
+  }
+}
+
+# One image for each minor version since the first: a Droplet is upgraded in place, and may need the image that it was made from.
 resource "digitalocean_custom_image" "talos" {
+  count = max(local.talos_minor - terraform_data.first_talos_minor.input, 0) + 1
+
   name    = "${var.cluster_name}-${var.talos_version}"
   url     = coalesce(var.image_url, talos_image.this.disk_image)
   regions = [var.region]
+
+  lifecycle {
+    ignore_changes = [name, url]
+  }
 }
 
 locals {
@@ -15,7 +35,7 @@ resource "digitalocean_droplet" "control_plane" {
   name          = "${var.cluster_name}-control-plane-${count.index + 1}"
   region        = var.region
   size          = var.droplet_size
-  image         = digitalocean_custom_image.talos.id
+  image         = local.boot_image
   vpc_uuid      = digitalocean_vpc.this.id
   ssh_keys      = [var.ssh_key]
   droplet_agent = false
@@ -32,6 +52,11 @@ resource "digitalocean_droplet" "control_plane" {
       condition     = length(base64encode(talos_gen_config.this.control_plane_config)) <= local.max_user_data_base64
       error_message = "DigitalOcean takes 64 KiB of user data. Move large patches to the config_patch of talos_apply_config."
     }
+
+    postcondition {
+      condition     = contains(digitalocean_custom_image.talos[*].id, self.image)
+      error_message = "This would delete the image that the Droplet was made from. Raise talos_version again, or add -replace for the Droplet."
+    }
   }
 }
 
@@ -41,7 +66,7 @@ resource "digitalocean_droplet" "worker" {
   name          = "${var.cluster_name}-worker-${count.index + 1}"
   region        = var.region
   size          = var.droplet_size
-  image         = digitalocean_custom_image.talos.id
+  image         = local.boot_image
   vpc_uuid      = digitalocean_vpc.this.id
   ssh_keys      = [var.ssh_key]
   droplet_agent = false
@@ -56,6 +81,11 @@ resource "digitalocean_droplet" "worker" {
     precondition {
       condition     = length(base64encode(talos_gen_config.this.worker_config)) <= local.max_user_data_base64
       error_message = "DigitalOcean takes 64 KiB of user data. Move large patches to the config_patch of talos_apply_config."
+    }
+
+    postcondition {
+      condition     = contains(digitalocean_custom_image.talos[*].id, self.image)
+      error_message = "This would delete the image that the Droplet was made from. Raise talos_version again, or add -replace for the Droplet."
     }
   }
 }

@@ -68,6 +68,11 @@ resource "talos_upgrade" "control_plane" {
   talos_config = talos_gen_config.this.talos_config
 
   depends_on = [talos_apply_config.worker, talos_bootstrap.this]
+
+  # A new server boots the first image of its minor version.
+  lifecycle {
+    replace_triggered_by = [openstack_compute_instance_v2.control_plane[count.index].id]
+  }
 }
 
 resource "talos_upgrade" "worker" {
@@ -79,6 +84,10 @@ resource "talos_upgrade" "worker" {
   talos_config = talos_gen_config.this.talos_config
 
   depends_on = [talos_upgrade.control_plane]
+
+  lifecycle {
+    replace_triggered_by = [openstack_compute_instance_v2.worker[count.index].id]
+  }
 }
 
 resource "talos_health" "this" {

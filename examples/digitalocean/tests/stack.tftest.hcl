@@ -60,7 +60,6 @@ run "edit_a_patch_and_upgrade" {
     config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
     before        = run.create.machine_ids
     talos_version = "v1.14.4"
-    extensions    = ["siderolabs/iscsi-tools"]
   }
 
   assert {
@@ -69,10 +68,18 @@ run "edit_a_patch_and_upgrade" {
   }
 }
 
+run "add_an_extension" {
+  variables {
+    config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
+    talos_version = "v1.14.4"
+    extensions    = ["siderolabs/iscsi-tools"]
+  }
+}
+
 run "replace_the_first_control_plane" {
   variables {
     config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
-    before        = run.edit_a_patch_and_upgrade.machine_ids
+    before        = run.add_an_extension.machine_ids
     talos_version = "v1.14.4"
     extensions    = ["siderolabs/iscsi-tools"]
   }
@@ -84,6 +91,20 @@ run "replace_the_first_control_plane" {
   assert {
     condition     = setsubtract(var.before, output.machine_ids) == toset([var.before[0]])
     error_message = "Exactly the first control plane should be new."
+  }
+}
+
+run "refuse_to_go_back_from_an_image_in_use" {
+  command = plan
+
+  expect_failures = [digitalocean_droplet.control_plane]
+}
+
+run "go_back_by_replacing_its_machine" {
+  command = plan
+
+  plan_options {
+    replace = [digitalocean_droplet.control_plane[0]]
   }
 }
 

@@ -54,7 +54,6 @@ run "edit_a_patch_and_upgrade" {
     config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
     before        = run.create.machine_ids
     talos_version = "v1.14.4"
-    extensions    = ["siderolabs/iscsi-tools"]
   }
 
   assert {
@@ -63,10 +62,18 @@ run "edit_a_patch_and_upgrade" {
   }
 }
 
+run "add_an_extension" {
+  variables {
+    config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
+    talos_version = "v1.14.4"
+    extensions    = ["siderolabs/iscsi-tools"]
+  }
+}
+
 run "replace_the_first_control_plane" {
   variables {
     config_patch  = ["machine: {env: {EDITED: needs-a-reboot}}"]
-    before        = run.edit_a_patch_and_upgrade.machine_ids
+    before        = run.add_an_extension.machine_ids
     talos_version = "v1.14.4"
     extensions    = ["siderolabs/iscsi-tools"]
   }
@@ -78,6 +85,20 @@ run "replace_the_first_control_plane" {
   assert {
     condition     = setsubtract(var.before, output.machine_ids) == toset([var.before[0]])
     error_message = "Exactly the first control plane should be new."
+  }
+}
+
+run "refuse_to_go_back_from_an_image_in_use" {
+  command = plan
+
+  expect_failures = [openstack_compute_instance_v2.control_plane]
+}
+
+run "go_back_by_replacing_its_machine" {
+  command = plan
+
+  plan_options {
+    replace = [openstack_compute_instance_v2.control_plane[0]]
   }
 }
 
