@@ -24,13 +24,13 @@ import (
 func TestGoAPIHasAllThatTheReleaseHad(t *testing.T) {
 	t.Parallel()
 
-	assert.Empty(t, missing(lines(recorded(t, "api.txt")), currentAPI(t)), "gone or changed")
+	assert.Empty(t, missing(lines(recorded(t, "0.4.0", "api.txt")), currentAPI(t)), "gone or changed")
 }
 
 func TestSimulatorHasAllFlagsOfTheRelease(t *testing.T) {
 	t.Parallel()
 
-	assert.Empty(t, missing(lines(recorded(t, "talos-sim-flags.txt")), currentFlags(t)), "gone")
+	assert.Empty(t, missing(lines(recorded(t, "0.4.0", "talos-sim-flags.txt")), currentFlags(t)), "gone")
 }
 
 func TestAPICheckTellsBreaksFromAdditions(t *testing.T) {

@@ -12,11 +12,14 @@ import (
 	"terraform-provider-talos/talos/acctest"
 )
 
-func TestSchemaAcceptsAllThatTheReleaseDid(t *testing.T) {
+func TestSchemaAcceptsAllThatTheReleasesDid(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		s.Config(`provider "talos" {}`)
 
-		assert.Empty(t, schemaBreaks(recordedSchemas(t), parseSchemas(t, s.Run("providers", "schema", "-json"))))
+		current := parseSchemas(t, s.Run("providers", "schema", "-json"))
+		for _, release := range releases {
+			assert.Empty(t, schemaBreaks(recordedSchemas(t, release), current), release)
+		}
 	})
 }
 
@@ -60,10 +63,10 @@ func TestSchemaCheckTellsBreaksFromAdditions(t *testing.T) {
 		"+block":     func(s schemas) { block(s).NestedBlocks["new"] = node(s) },
 		"+default":   func(s schemas) { attr(s, "cluster_name").Required, attr(s, "cluster_name").Optional = false, true },
 	} {
-		mutated := recordedSchemas(t)
+		mutated := recordedSchemas(t, releases[0])
 		mutate(mutated)
 
-		if found := schemaBreaks(recordedSchemas(t), mutated); want[0] == '+' {
+		if found := schemaBreaks(recordedSchemas(t, releases[0]), mutated); want[0] == '+' {
 			assert.Empty(t, found, want)
 		} else {
 			assert.Equal(t, []string{want}, found)
@@ -74,10 +77,10 @@ func TestSchemaCheckTellsBreaksFromAdditions(t *testing.T) {
 // schemas are keyed as HCL refers to them, such as data.talos_get, and the provider's by "provider".
 type schemas map[string]*tfjson.Schema
 
-func recordedSchemas(t testing.TB) schemas {
+func recordedSchemas(t testing.TB, release string) schemas {
 	t.Helper()
 
-	return parseSchemas(t, recorded(t, "schema.json"))
+	return parseSchemas(t, recorded(t, release, "schema.json"))
 }
 
 func parseSchemas(t testing.TB, text string) schemas {

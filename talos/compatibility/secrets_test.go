@@ -47,7 +47,7 @@ func derive(label string) []byte {
 func derivedKey(t testing.TB, label string) []byte {
 	t.Helper()
 
-	if label == "os_ca" {
+	if strings.HasSuffix(label, "os_ca") {
 		der, err := stdx509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(derive(label)))
 		require.NoError(t, err)
 
@@ -77,8 +77,8 @@ func clusterSecrets(t testing.TB) placeholders {
 		p[name] = digits[:6] + "." + digits[6:22]
 	}
 
-	for _, name := range []string{"os_ca", "k8s_ca", "aggregator_ca", "etcd_ca"} {
-		p.setPEM(name+"_crt", []byte(recorded(t, "authorities/"+name+".crt")))
+	for _, name := range []string{"os_ca", "k8s_ca", "aggregator_ca", "etcd_ca", "new_os_ca", "new_k8s_ca"} {
+		p.setPEM(name+"_crt", []byte(recorded(t, "authorities", name+".crt")))
 		p.setPEM(name+"_key", derivedKey(t, name))
 	}
 
@@ -88,7 +88,7 @@ func clusterSecrets(t testing.TB) placeholders {
 }
 
 // issueClients makes the client certificates anew, so that none is ever due for renewal.
-func (p placeholders) issueClients(t testing.TB) {
+func (p placeholders) issueClients(t testing.TB, r record) {
 	t.Helper()
 
 	issued := time.Now().Add(-time.Hour)
@@ -99,8 +99,12 @@ func (p placeholders) issueClients(t testing.TB) {
 		"plain_admin": {"os_ca", "os:admin"}, "nodes_admin": {"os_ca", "os:admin"}, "reader": {"os_ca", "os:reader"},
 		"bootstrap_admin": {"k8s_ca", "system:masters"}, "data_admin": {"k8s_ca", "system:masters"},
 	} {
+		if r.phase == "issue" {
+			client.authority = "new_" + client.authority
+		}
+
 		authority, err := x509.NewCertificateAuthorityFromCertificateAndKey(&x509.PEMEncodedCertificateAndKey{
-			Crt: []byte(recorded(t, "authorities/"+client.authority+".crt")), Key: derivedKey(t, client.authority),
+			Crt: []byte(recorded(t, "authorities", client.authority+".crt")), Key: derivedKey(t, client.authority),
 		})
 		require.NoError(t, err)
 

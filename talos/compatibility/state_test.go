@@ -1,8 +1,10 @@
 package compatibility_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,15 +17,16 @@ import (
 	"terraform-provider-talos/talos/talostest"
 )
 
-// newAtEachRead are the attributes that hold a new certificate, or the node's own timestamps.
+// newAtEachRead are the attributes that hold a new certificate, the node's own timestamps, or what the factory lists.
 var newAtEachRead = []string{
 	"data.talos_kubeconfig.this.id", "data.talos_kubeconfig.this.raw", "data.talos_kubeconfig.this.client_certificate",
-	"data.talos_kubeconfig.this.client_key", "data.talos_get.this.json",
+	"data.talos_kubeconfig.this.client_key", "data.talos_get.this.json", "data.talos_image_factory.this.versions",
+	"data.talos_image_factory.this.latest_version", "data.talos_image_factory.this.extensions", "data.talos_image_factory.this.overlays",
 }
 
 func TestStateOpensWholeAndTakesAnEdit(t *testing.T) {
-	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		nodes := restore(t, s)
+	eachRecord(t, func(t *testing.T, s *acctest.Stack, r record) {
+		nodes := restore(t, s, r)
 		stored := storedResources(t, s.Read("terraform.tfstate"))
 
 		s.PlanEmpty("-refresh=false")
@@ -31,7 +34,7 @@ func TestStateOpensWholeAndTakesAnEdit(t *testing.T) {
 		assert.NotContains(t, s.PlanEmpty(), "Warning: node ")
 		assert.Contains(t, s.Apply(), "0 added, 0 changed, 0 destroyed")
 
-		current, old := storedResources(t, s.Read("terraform.tfstate")), recordedSchemas(t)
+		current, old := storedResources(t, s.Read("terraform.tfstate")), recordedSchemas(t, r.release)
 		for address, was := range stored {
 			assertKept(t, address, old[was.typeName].Block, was.attributes, current[address].attributes)
 		}
@@ -59,8 +62,8 @@ func TestStateOpensWholeAndTakesAnEdit(t *testing.T) {
 }
 
 func TestStateOpensWithAllNodesOff(t *testing.T) {
-	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		nodes := restore(t, s)
+	eachRecord(t, func(t *testing.T, s *acctest.Stack, r record) {
+		nodes := restore(t, s, r)
 		for _, n := range nodes {
 			n.PowerOff()
 		}
@@ -72,13 +75,30 @@ func TestStateOpensWithAllNodesOff(t *testing.T) {
 func TestStateHoldsEveryTypeOfTheRelease(t *testing.T) {
 	t.Parallel()
 
-	var held []string
-	for _, resource := range storedResources(t, recorded(t, "state.template.json")) {
-		held = append(held, resource.typeName)
-	}
+	for _, r := range records {
+		var held []string
+		for _, resource := range storedResources(t, r.template(t)) {
+			held = append(held, resource.typeName)
+		}
 
-	assert.ElementsMatch(t, []string{"provider", "ephemeral.talos_gen_config", "ephemeral.talos_kubeconfig"},
-		missing(slices.Collect(maps.Keys(recordedSchemas(t))), held), "only these have no state")
+		assert.ElementsMatch(t, []string{"provider", "ephemeral.talos_gen_config", "ephemeral.talos_kubeconfig"},
+			missing(slices.Collect(maps.Keys(recordedSchemas(t, r.release))), held), "only these have no state in %v", r)
+	}
+}
+
+func TestRecordsHoldNoPrivateKey(t *testing.T) {
+	t.Parallel()
+
+	for _, r := range records {
+		text := r.template(t)
+
+		for _, encoded := range regexp.MustCompile(`LS0tLS1CRUdJTi[\w+/]+`).FindAllString(text, -1) { // PEM in base64
+			decoded, _ := base64.RawStdEncoding.DecodeString(encoded)
+			text += string(decoded)
+		}
+
+		assert.Zero(t, strings.Count(text, "PRIVATE KEY"), r)
+	}
 }
 
 func assertUndisturbed(t *testing.T, name string, n *talostest.Node) {
