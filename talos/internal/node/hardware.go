@@ -49,10 +49,10 @@ func (h Hardware) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// Hardware works in maintenance mode.
+// Hardware works in maintenance mode. It leaves out what a release does not serve.
 func (c *Client) Hardware(ctx context.Context) (hardware Hardware, err error) {
 	system, err := getSpec[struct{ UUID string }](ctx, c, systemInformation, "systeminformation")
-	if err != nil && !Is(err, NotFound, Unsupported) {
+	if err != nil && !Is(err, NotFound, Unsupported, Maintenance) {
 		return hardware, err
 	}
 
@@ -60,7 +60,7 @@ func (c *Client) Hardware(ctx context.Context) (hardware Hardware, err error) {
 		Type, Kind string
 		MAC        string `yaml:"permanentAddr"`
 	}](ctx, c, linkStatuses)
-	if err != nil && !Is(err, Unsupported) {
+	if err != nil && !Is(err, Unsupported, Maintenance) {
 		return hardware, err
 	}
 

@@ -165,6 +165,26 @@ func TestAccidentAResourceIsRenamedIntoAnotherAlias(t *testing.T) {
 	})
 }
 
+func TestABootstrapOfAnotherAliasKeepsTheCluster(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newFleet(t, s, asForEach, 1, 0).up()
+		f.OnFreshRunners()
+
+		all := f.machines
+		f.Run("state", "rm", bootstrap)
+		f.machines, f.more = nil, "provider \"talos\" {\nalias = \"other\"\n}\n"+
+			bootstrapHCL(all[0].Address(), "provider = talos.other", "talos_config = talos_gen_config.this.talos_config")
+		assert.Contains(t, f.fails("apply"), "the cluster is still wanted by a talos_bootstrap")
+
+		f.machines, f.more = all, strings.Replace(f.more, `"this"`, `"other"`, 1)
+		f.up()
+
+		output, err := s.Start("destroy").Wait()
+		require.NoError(t, err, output)
+		assert.Zero(t, f.EtcdClusters())
+	})
+}
+
 func TestAccidentABootstrapIsReplacedUnderTarget(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		f := newFleet(t, s, asForEach, 3, 0)

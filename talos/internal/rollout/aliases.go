@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"slices"
+
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 )
@@ -10,46 +12,78 @@ type sharedClaim struct {
 	Resource, Name, Cluster, NodeID string
 	Target                          node.Target
 	Role                            machineconfig.Role
-	New                             bool
+	Fate                            fate
+	New, Ordered, Unasked           bool
+	MemberID                        uint64
+	Voters                          []uint64
 }
 
-func (s sharedClaim) claim(fate fate) *claim {
-	return &claim{Member: Member{Target: s.Target, NodeID: s.NodeID}, name: s.Name, cluster: s.Cluster, role: s.Role, fate: fate, isNew: s.New}
+func (c *claim) shared() sharedClaim {
+	return sharedClaim{
+		Resource: c.resource, Name: c.name, Cluster: c.cluster, NodeID: c.NodeID, Target: c.Target, Role: c.role, Fate: c.fate,
+		New: c.isNew, Ordered: c.ordered, Unasked: c.unasked, MemberID: c.memberID, Voters: c.voters,
+	}
 }
 
-// checkAliases holds the resource's wipes against what any alias keeps, and the reverse. Each side writes before it
-// reads, so one of them sees the other. A resource does not contradict itself: destroy first plans to keep everything.
-func (p *planning) checkAliases() error {
+func claimsIn(list []sharedClaim) (claims []*claim) {
+	for _, s := range list {
+		claims = append(claims, &claim{
+			Member: Member{Target: s.Target, NodeID: s.NodeID}, resource: s.Resource, name: s.Name, cluster: s.Cluster, role: s.Role, fate: s.Fate,
+			isNew: s.New, ordered: s.Ordered, unasked: s.Unasked, memberID: s.MemberID, voters: s.Voters,
+		})
+	}
+
+	return claims
+}
+
+// enter adds one resource's claims to the roster, and holds wipes against what any alias keeps.
+// Each alias writes before it reads, so one of any two sees the other.
+func (c *Coordinator) enter(claims []*claim) error {
+	if err := c.roster.add(claims); err != nil {
+		return err
+	}
+
 	var keeps, wipes []sharedClaim
 
-	for _, c := range p.claims {
-		told := sharedClaim{Resource: p.intent.Resource, Name: c.name, Cluster: c.cluster, NodeID: c.NodeID, Target: c.Target, Role: c.role, New: c.isNew}
-
+	for _, one := range claims {
 		switch {
-		case c.fate == kept && (c.located() || c.isNew):
-			keeps = append(keeps, told)
-		case c.fate == wiped && !c.deliberate:
-			wipes = append(wipes, told)
+		case one.fate == wiped && !one.deliberate:
+			wipes = append(wipes, one.shared())
+		case one.fate != wiped && (one.located() || one.isNew):
+			keeps = append(keeps, one.shared())
 		}
 	}
 
-	_ = p.keeps.add(keeps...) // A wipe fails without the journal.
+	_ = c.keeps.add(keeps...) // A wipe fails without the journal.
 
-	if err := p.wipes.add(wipes...); err != nil {
+	if err := c.wipes.add(wipes...); err != nil {
 		return err
 	}
 
-	if err := firstConflict(p.wipes.all(), keeps); err != nil || len(wipes) == 0 {
-		return err
+	// Most plans wipe nothing, and need not read what is kept.
+	allWipes := claimsIn(c.wipes.all())
+	if len(wipes) > 0 {
+		keeps = c.keeps.all()
 	}
 
-	return firstConflict(wipes, p.keeps.all())
+	return c.checkAliases(allWipes, claimsIn(keeps))
 }
 
-func firstConflict(wipes, keeps []sharedClaim) error {
+// checkAliases allows for destroy, which first plans to keep everything, and then to wipe it without a refresh.
+func (c *Coordinator) checkAliases(wipes, keeps []*claim) error {
 	for _, wipe := range wipes {
 		for _, keep := range keeps {
-			if err := wipesKept(wipe.claim(wiped), keep.claim(kept)); err != nil && wipe.Resource != keep.Resource {
+			if keep.fate != kept || wipe.resource == keep.resource {
+				continue
+			}
+
+			if err := wipesKept(wipe, keep); err != nil {
+				return err
+			}
+		}
+
+		if wipe.role == machineconfig.ControlPlane && c.roster.refreshed.Load() {
+			if err := checkLastCopy(slices.Concat(wipes, keeps), wipe.cluster); err != nil {
 				return err
 			}
 		}

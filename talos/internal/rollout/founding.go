@@ -106,6 +106,7 @@ func (c *Coordinator) ObserveEtcd(ctx context.Context, request BootstrapRequest)
 
 	defer j.client.Close()
 
+	c.roster.refreshed.Store(true)
 	j.cluster.bootstrapped.Store(true)
 
 	brief, cancel := context.WithTimeout(ctx, answerTimeout)

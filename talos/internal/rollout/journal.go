@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -46,13 +46,13 @@ func (c *Coordinator) EndPlan() {
 	_ = os.RemoveAll(c.journal()) // Another step may be adding to it, and removes it in turn.
 }
 
-// shared is a list that every alias adds to. An entry may be given twice.
+// shared is a list that every alias adds to. Equal entries count once.
 type shared[T any] struct {
 	journal journal
 	kind    string
 
 	mu  sync.Mutex
-	own []T
+	own []byte // lines of JSON, as in the file
 }
 
 // add gives errNoJournal if only this process has the entries.
@@ -64,15 +64,15 @@ func (s *shared[T]) add(entries ...T) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	s.own = append(s.own, entries...)
-
-	if s.journal() == "" {
-		return errNoJournal
-	}
-
 	var lines bytes.Buffer
 	for _, entry := range entries {
 		_ = json.NewEncoder(&lines).Encode(entry) // It holds only text and numbers.
+	}
+
+	s.own = append(s.own, lines.Bytes()...)
+
+	if s.journal() == "" {
+		return errNoJournal
 	}
 
 	_ = os.MkdirAll(s.journal(), 0o700) // The next call tells.
@@ -91,21 +91,21 @@ func (s *shared[T]) add(entries ...T) error {
 	return nil
 }
 
-func (s *shared[T]) all() []T {
+func (s *shared[T]) all() (entries []T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	entries := slices.Clone(s.own)
-	if s.journal() == "" {
-		return entries
+	var written []byte
+	if s.journal() != "" {
+		written, _ = os.ReadFile(filepath.Join(s.journal(), s.kind)) // Most plans have none.
 	}
 
-	content, _ := os.ReadFile(filepath.Join(s.journal(), s.kind)) // Most plans have none.
+	seen := map[string]bool{}
 
-	for line := range bytes.Lines(content) {
+	for line := range strings.Lines(string(s.own) + string(written)) {
 		var entry T
-		if json.Unmarshal(line, &entry) == nil {
-			entries = append(entries, entry)
+		if !seen[line] && json.Unmarshal([]byte(line), &entry) == nil {
+			seen[line], entries = true, append(entries, entry)
 		}
 	}
 

@@ -30,15 +30,15 @@ func (c *Coordinator) KeepCluster(ctx context.Context, bootstrap KeptBootstrap) 
 		dependents = []dependent{{Target: member.Target}}
 	}
 
-	return errors.Join(c.roster.add([]*claim{entry}), c.checkKeys(ctx, dependents, false))
+	return errors.Join(c.enter([]*claim{entry}), c.checkKeys(ctx, dependents, false))
 }
 
 // checkLastCopy refuses to wipe every member of etcd while anything of the cluster stays. At apply a destroy can run
 // before the create that was to succeed it.
-func (r *roster) checkLastCopy(cluster string) error {
+func checkLastCopy(claims []*claim, cluster string) error {
 	var leaving, staying []*claim
 
-	for _, c := range r.claims {
+	for _, c := range claims {
 		switch {
 		case c.cluster != cluster:
 		case c.fate == wiped && (c.memberID != 0 || c.unasked) && !c.ordered:

@@ -69,12 +69,7 @@ func (c *Coordinator) Plan(ctx context.Context, intent Intent) (Ticket, []string
 		p.planReleases(ctx)
 	}
 
-	conflict := c.roster.add(p.claims)
-	if conflict == nil {
-		conflict = p.checkAliases()
-	}
-
-	return p.owner, p.warnings, errors.Join(err, p.checkDead(ctx), conflict, c.checkBootstraps(ctx, c.roster.plannedBootstraps(), p.claims))
+	return p.owner, p.warnings, errors.Join(err, p.checkDead(ctx), c.enter(p.claims), c.checkBootstraps(ctx, c.roster.plannedBootstraps(), p.claims))
 }
 
 // planning is one call of Plan.
@@ -92,7 +87,9 @@ func (p *planning) warnf(target node.Target, format string, args ...any) {
 }
 
 func (p *planning) claim(member Member, role machineconfig.Role, fate fate) *claim {
-	return &claim{Member: member, owner: p.owner, name: p.intent.Name, cluster: p.clusterKey(member.Credentials), role: role, fate: fate}
+	return &claim{
+		Member: member, owner: p.owner, resource: p.intent.Resource, name: p.intent.Name, cluster: p.clusterKey(member.Credentials), role: role, fate: fate,
+	}
 }
 
 func (p *planning) planKeeps(ctx context.Context) error {

@@ -24,11 +24,12 @@ const (
 // claim is one resource's word on one machine. Its node and endpoint are zero while they are unknown.
 type claim struct {
 	Member
-	owner   Ticket
-	name    string // of the owner, for messages
-	cluster string // "" while the credentials are unknown
-	role    machineconfig.Role
-	fate    fate
+	owner    Ticket
+	resource string // the owner among all aliases
+	name     string // of the owner, for messages
+	cluster  string // "" while the credentials are unknown
+	role     machineconfig.Role
+	fate     fate
 
 	config string // to keep; "" while it is unknown
 	digest string // of that config
@@ -161,7 +162,7 @@ func (r *roster) add(claims []*claim) error {
 	}
 
 	for _, c := range claims {
-		if err := r.checkLastCopy(c.cluster); err != nil {
+		if err := checkLastCopy(r.claims, c.cluster); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,69 @@
+package rollout_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/rollout"
+)
+
+func TestAliasesSeeEachOthersPlansWithinOneCommand(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	keep := rollout.Intent{Resource: "kept", Keeps: []rollout.Keep{{Change: f.changes("", f.workers...)[0], Role: machineconfig.Worker}}}
+	wipe := rollout.Intent{Resource: "gone", Releases: f.removals(f.workers...), Destroys: true}
+	ownWipe := wipe
+	ownWipe.Resource = keep.Resource
+
+	for name, test := range map[string]struct {
+		first, second rollout.Intent
+		secondRun     string
+		applied       bool
+		refused       bool
+	}{
+		"a keep, then a wipe":      {first: keep, second: wipe, refused: true},
+		"a wipe, then a keep":      {first: wipe, second: keep, refused: true},
+		"the two plans of destroy": {first: keep, second: ownWipe},
+		"another command":          {first: keep, second: wipe, secondRun: "2"},
+		"after an apply":           {first: wipe, second: keep, applied: true},
+	} {
+		folder := t.TempDir()
+		alias := func(run string) *rollout.Coordinator {
+			c := rollout.NewCoordinator(rollout.Options{Run: "1" + run})
+			c.ShareFolder(folder)
+
+			return c
+		}
+
+		_, _, err := alias("").Plan(t.Context(), test.first)
+		require.NoError(t, err, name)
+
+		if test.applied {
+			alias("").EndPlan()
+		}
+
+		_, _, err = alias(test.secondRun).Plan(t.Context(), test.second)
+		if test.refused {
+			assert.ErrorContains(t, err, "would wipe a machine that it also keeps", name)
+		} else {
+			assert.NoError(t, err, name)
+		}
+	}
+}
+
+func TestWithoutAJournalAPlanKeepsButDoesNotWipe(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	f.ShareFolder("")
+
+	_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: f.changes("", f.controlPlanes...)[0]}}})
+	require.NoError(t, err)
+
+	_, _, err = f.Plan(t.Context(), rollout.Intent{Releases: f.removals(f.workers...), Destroys: true})
+	require.ErrorContains(t, err, "set TMPDIR")
+}
