@@ -168,7 +168,16 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 }
 
 // Hostname is the node's hostname, which also names it in etcd and Kubernetes.
-func (n *Node) Hostname() string { return read(n.network, n.hostname) }
+// A wiped node reports the last one that it had there.
+func (n *Node) Hostname() string {
+	return read(n.network, func() string {
+		if !n.configured() && n.registration.name != "" {
+			return n.registration.name
+		}
+
+		return n.hostname()
+	})
+}
 
 func (n *Node) hostname() string {
 	switch {

@@ -255,6 +255,24 @@ func TestASuccessorFromUserDataKeepsItsMemberAlsoWhileItIsSilent(t *testing.T) {
 	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], successor)
 }
 
+func TestAWorkerAtADeadControlPlanesAddressDoesNotShieldItsMember(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 3, 0)
+	worker := f.controlPlanes[2].Replace(talostest.NodeOptions{})
+	f.roles[worker] = machineconfig.Worker
+	f.listDead(worker)
+
+	f.mustApply(f.firstConfigs(worker)...)
+	require.NoError(t, f.Settle())
+	require.Len(t, f.EtcdMembers(), 3, "the install knows no control plane")
+
+	_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+	require.NoError(t, err)
+	f.assertMembers(f.controlPlanes[:2]...)
+	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], worker)
+}
+
 func TestAListedMachineThatRepliesAndThenStallsIsNotTakenForDead(t *testing.T) {
 	t.Parallel()
 
