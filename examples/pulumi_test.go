@@ -171,3 +171,33 @@ func TestPulumiTakesAPartlyFilledTimeouts(t *testing.T) {
 	p.run("refresh", "--yes")
 	p.run("destroy", "--yes")
 }
+
+func TestPulumiFailsForANodeThatGenConfigCouldNotInstall(t *testing.T) {
+	p := newPulumiProject(t)
+	worker := p.nodes["w1"]
+
+	p.edit(`(?s)\nresources:.*`, `
+resources:
+  configs:
+    type: talos:GenConfig
+    properties:
+      clusterName: demo
+      clusterEndpoint: $${clusterEndpoint}
+      nodes:
+        - { address: "$${cp1}", role: controlplane, insecure: true }
+        - { address: "$${w1}", role: worker, insecure: true }
+  bootstrap:
+    type: talos:Bootstrap
+    properties: { node: "$${cp1}", talosConfig: "$${configs.talosConfig}" }
+`)
+
+	worker.Inject(talostest.InstallerFails)
+	assert.Contains(t, p.fails("up", "--yes"), "node "+worker.Address()+": took its config but is back in maintenance mode")
+	assert.Len(t, p.network.EtcdMembers(), 1)
+
+	// Only the stored secrets can reach the control plane again.
+	worker.Heal()
+	p.up()
+	assert.False(t, worker.InMaintenance())
+	assert.Equal(t, 1, p.nodes["cp1"].Calls("Bootstrap"))
+}

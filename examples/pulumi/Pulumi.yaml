@@ -15,7 +15,6 @@ resources:
   secrets:
     type: talos:GenSecrets
 
-  # No nodes here: GenConfig reports a failed install as a warning, and Pulumi drops warnings.
   configs:
     type: talos:GenConfig
     properties:
