@@ -39,7 +39,7 @@ func (s *sweep) deleteNodes(ctx context.Context, wait time.Duration) error {
 			err = s.deleteNodesAt(ctx, api, func(n kube.Node) bool { return slices.Contains(stale, n.Name) })
 		}
 
-		if err == nil && s.restored && len(undecided) > 0 {
+		if err == nil && len(undecided) > 0 {
 			return node.Pending(s.Target, "waiting for the machine at the address of %s", undecided[0])
 		}
 

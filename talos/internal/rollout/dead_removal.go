@@ -74,7 +74,7 @@ func (s *sweep) run(ctx context.Context) error {
 	leave() // Kubernetes needs no lock.
 
 	if err := s.deleteNodes(ctx, answerTimeout+s.pace.Silence); err != nil {
-		s.warnf("the Kubernetes Nodes of dead_nodes may remain (%s); apply again once Kubernetes answers", node.Problem(err))
+		s.warnf("the Kubernetes Nodes of dead_nodes may remain (%s); apply again once Kubernetes answers, or delete them with kubectl", node.Problem(err))
 	}
 
 	return nil
