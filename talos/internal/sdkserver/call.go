@@ -34,6 +34,7 @@ type Operation struct {
 
 	name           string // as in the timeouts block
 	edited         bool
+	underPulumi    bool
 	timeouts       object
 	defaultTimeout time.Duration
 	private        *private

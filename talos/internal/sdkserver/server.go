@@ -33,6 +33,8 @@ func (s *server) run(ctx context.Context, run step, op *Operation, v values) (ob
 		ctx = s.stepContext(ctx)
 	}
 
+	op.underPulumi = s.underPulumi.Load()
+
 	return run(ctx, op, v)
 }
 
