@@ -64,6 +64,9 @@ func (p *pulumiProject) try(args ...string) (string, error) {
 
 	output, err := cmd.CombinedOutput()
 
+	copies, _ := filepath.Glob(filepath.Join(p.dir, "errored.tfstate*"))
+	assert.Empty(p.t, copies, "pulumi %s left a copy of the secrets", args[0])
+
 	return string(output), err
 }
 

@@ -58,8 +58,13 @@ func (k *keyCopies) write(ctx context.Context, op *sdkserver.Operation, secrets 
 		op.Warnf("the new secrets have no copy until state is written, so do not kill this apply\n%v", err)
 	}
 
-	// A CLI that was interrupted may exit without the answer.
-	return func() { k.note(path, ctx.Err() == nil) }
+	return func() {
+		k.note(path, ctx.Err() == nil) // A CLI that was interrupted may exit without the answer.
+
+		if op.UnderPulumi() {
+			k.removeStored() // It never hangs up.
+		}
+	}
 }
 
 // removeStored is for when the CLI hangs up in good order.
