@@ -3,6 +3,8 @@ package acctest
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 )
@@ -35,7 +37,9 @@ func (s *Stack) run(command string, args ...string) (string, error) {
 		return planned, err
 	}
 
-	applied, err := s.Start("apply", saved).Wait()
+	// A saved plan holds the other options.
+	applyArgs := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !strings.HasPrefix(arg, "-parallelism=") })
+	applied, err := s.Start("apply", append(applyArgs, saved)...).Wait()
 
 	return planned + applied, err
 }
