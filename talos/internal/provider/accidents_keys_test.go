@@ -3,8 +3,11 @@ package provider_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -154,6 +157,68 @@ func TestAccidentTheCLIIsKilledDuringAFirstInstall(t *testing.T) {
 			})
 		})
 	}
+}
+
+// otherAlias starts only when the default one has made the secrets, and may outlive it.
+const otherAlias = "provider \"talos\" {\nalias = \"other\"\ntalos_config = talos_gen_config.this.talos_config\n}\n"
+
+func TestTheAliasThatInstallsCopiesNewKeysUnlessTheyAreWriteOnly(t *testing.T) {
+	for argument, copies := range map[string]int{"config": 1, "config_wo": 0} {
+		t.Run(argument, func(t *testing.T) {
+			acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+				n := talostest.NewNetwork(t).Add(talostest.NodeOptions{})
+				s.Config(otherAlias + genConfigHCL(offlineEndpoint, ownSecrets) +
+					resourceOn("talos_apply_config", n, "provider = talos.other", "insecure = true", argument+" = talos_gen_config.this.control_plane_config"))
+
+				installing, proceed := make(chan struct{}), make(chan struct{})
+				hold := sync.OnceFunc(func() {
+					close(installing)
+					<-proceed
+				})
+
+				n.OnCall(func(method string) {
+					if method == "ApplyConfiguration" {
+						hold()
+					}
+				})
+
+				apply := s.OnFreshRunners().Start("apply")
+				select {
+				case <-installing:
+				case <-time.After(patience):
+					require.FailNow(t, "the node got no config")
+				}
+
+				// The copy of the alias that made them is a secrets.yaml, and goes with its process.
+				assert.Eventually(t, func() bool {
+					paths := keyCopies(t, s)
+
+					return len(paths) == copies && !slices.ContainsFunc(paths, func(path string) bool {
+						content, _ := os.ReadFile(path)
+
+						return !strings.Contains(string(content), "type: controlplane")
+					})
+				}, patience, tick)
+				close(proceed)
+
+				output, err := apply.Wait()
+				require.NoError(t, err, output)
+				assert.Empty(t, keyCopies(t, s))
+			})
+		})
+	}
+}
+
+func TestABootstrapOfAnotherAliasFailsForABlockToo(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		network := talostest.NewNetwork(t)
+		n, failing := network.Add(talostest.NodeOptions{}), network.Add(talostest.NodeOptions{})
+		failing.Inject(talostest.InstallerFails)
+
+		s.Config(otherAlias + bootstrapHCL(n.Address(), "provider = talos.other") + genConfigHCL(network.KubernetesEndpoint(), ownSecrets,
+			nodeBlock(n, controlPlaneRole, "insecure = true"), nodeBlock(failing, workerRole, "insecure = true")))
+		assert.Contains(t, s.OnFreshRunners().Fails("apply"), "the cluster is up, but not every node block")
+	})
 }
 
 func TestAccidentAWorkersBlockFailsToInstallInAFirstApply(t *testing.T) {

@@ -41,17 +41,29 @@ func (k *keyCopies) own() map[string]bool {
 	return maps.Clone(k.made)
 }
 
-func (k *keyCopies) path(secrets string) string {
-	return filepath.Join(k.folder, fmt.Sprintf("%s%.4x.yaml", copyPrefix, sha256.Sum256([]byte(strings.Join(talosCAs(secrets), "")))))
+// prefixFor starts the name of each copy of these secrets. It is "" for text that holds no CA's key.
+func prefixFor(secrets string) string {
+	cas := talosCAs(secrets)
+	if len(cas) == 0 {
+		return ""
+	}
+
+	return fmt.Sprintf("%s%.4x-", copyPrefix, sha256.Sum256([]byte(cas[0])))
 }
 
-// write comes before the secrets leave the provider. The step calls the function that it gives as it ends.
-func (k *keyCopies) write(ctx context.Context, op *sdkserver.Operation, secrets string) (end func()) {
-	if k.folder == "" {
+// copyKeys comes before secrets leave the provider, and copies them if this run made them. The alias that did may be
+// done, and its copy gone, before another installs a node. The step calls the function that it gives as it ends.
+func (s *session) copyKeys(ctx context.Context, op *sdkserver.Operation, secrets string, made bool) (end func()) {
+	k, prefix := &s.copies, prefixFor(secrets)
+	if made {
+		s.coordinator.Notices().Post(prefix, "new")
+	}
+
+	path := filepath.Join(k.folder, fmt.Sprint(prefix, os.Getpid(), ".yaml"))
+	if _, exists := k.own()[path]; exists || k.folder == "" || prefix == "" || s.coordinator.Notices().Read(prefix) == "" {
 		return func() {}
 	}
 
-	path := k.path(secrets)
 	k.note(path, false)
 
 	if err := os.WriteFile(path, []byte(secrets), 0o600); err != nil {
@@ -76,28 +88,38 @@ func (k *keyCopies) removeStored() {
 	}
 }
 
+// named gives the paths of the copies, made by other processes, whose names start so.
+func (k *keyCopies) named(prefix string) (paths []string) {
+	files, _ := os.ReadDir(k.folder) // Without a folder there are none.
+	own := k.own()
+
+	for _, file := range files {
+		path := filepath.Join(k.folder, file.Name())
+		if _, isOwn := own[path]; !isOwn && prefix != "" && strings.HasPrefix(file.Name(), prefix) {
+			paths = append(paths, path)
+		}
+	}
+
+	return paths
+}
+
 // remove is for secrets that a refresh finds in state.
 func (k *keyCopies) remove(secrets attr.String) {
-	if k.folder != "" {
-		_ = os.Remove(k.path(secrets.Value)) // Nearly always there is none.
+	for _, path := range k.named(prefixFor(secrets.Value)) {
+		_ = os.Remove(path) // The next refresh tries again.
 	}
 }
 
 // findKeyCopies points a plan that makes new secrets to those that a killed apply left.
 func (s *session) findKeyCopies(op *sdkserver.Operation) {
-	files, _ := os.ReadDir(s.copies.folder) // Without a folder there are none.
+	const wayOut = "An apply was killed before state had them. Rename the file to secrets.yaml, and give that to with_secrets of " +
+		"talos_gen_config, or import it into talos_gen_secrets. If no machine has these keys, delete it"
 
-	for _, file := range files {
-		path := filepath.Join(s.copies.folder, file.Name())
-		if _, own := s.copies.own()[path]; own || !strings.HasPrefix(file.Name(), copyPrefix) {
-			continue
-		}
-
-		const wayOut = "An apply was killed before state had them. Rename the file to secrets.yaml, and give that to with_secrets of " +
-			"talos_gen_config, or import it into talos_gen_secrets. If no machine has these keys, delete it"
-
+	for _, path := range s.copies.named(copyPrefix) {
+		holder := "the file " + filepath.Base(path)
 		content, _ := os.ReadFile(path) // The warning is due all the same.
-		op.Warnf("the file %s holds secrets that may be in no state\n%s.", file.Name(), wayOut)
-		s.coordinator.FoundKeys(rollout.Keys{Holder: "the file " + file.Name(), WayOut: wayOut, Stored: talosCAs(string(content))})
+
+		op.Warnf("%s holds secrets that may be in no state\n%s.", holder, wayOut)
+		s.coordinator.FoundKeys(rollout.Keys{Holder: holder, WayOut: wayOut, Stored: talosCAs(string(content))})
 	}
 }

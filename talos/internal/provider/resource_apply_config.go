@@ -120,6 +120,11 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 		change.Signers = append(change.Signers, rollout.Member{Target: node.Direct(address), Credentials: credentials})
 	}
 
+	// A write-only config is never copied.
+	if change.Insecure && c.Config.Config.IsSet() {
+		defer s.copyKeys(ctx, c.Operation, c.Config.Config.Value, false)()
+	}
+
 	if err := s.checkSwap(ctx, c, change.Member); err != nil {
 		return err
 	}

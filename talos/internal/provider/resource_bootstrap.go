@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -125,23 +124,6 @@ func (s *session) replacesKubeconfig(prior, next bootstrapModel) bool {
 	after, _, _ := s.certificate(next.ownCredentials)
 
 	return before.CA != after.CA
-}
-
-// thenUninstalled fails a step, after its work, for the node blocks that this run could not install.
-func (s *session) thenUninstalled(step sdkserver.Step[bootstrapModel]) sdkserver.Step[bootstrapModel] {
-	return func(ctx context.Context, c *bootstrapCall) error {
-		if err := step(ctx, c); err != nil {
-			return err
-		}
-
-		credentials, _ := s.credentials(c.Config.ownCredentials) // Without them there is no cluster to look up.
-		if trouble, failed := s.uninstalled.Load(credentials.Cluster()); failed {
-			return fmt.Errorf("the cluster is up, but not every node block of its talos_gen_config got its config\n%v\n"+
-				"The secrets are stored. Correct that and apply again; etcd is not bootstrapped twice", trouble)
-		}
-
-		return nil
-	}
 }
 
 func (s *session) createBootstrap(ctx context.Context, c *bootstrapCall) error {

@@ -103,8 +103,7 @@ func (c *cluster) plan(ctx context.Context) error {
 	return c.planNodes(ctx)
 }
 
-// create cannot fail once a node may have new secrets, since a failed create stores nothing. It leaves that to
-// talos_bootstrap, which needs a control plane.
+// create fails for a node only where no secret is new and no control plane awaits its bootstrap: it would store nothing.
 func (c *cluster) create(ctx context.Context) error {
 	if err := c.generator.Create(c.now()); err != nil {
 		return err
@@ -113,17 +112,14 @@ func (c *cluster) create(ctx context.Context) error {
 	c.generator.Warnings = nil         // The plan has shown these.
 	c.Warn(c.generator.EmptySecrets()) // The plan may not have known this one.
 
-	if !c.Next.WithSecrets.IsSet() {
-		defer c.copies.write(ctx, c.Operation, c.Next.Secrets.Value)()
-	}
+	defer c.copyKeys(ctx, c.Operation, c.Next.Secrets.Value, !c.Next.WithSecrets.IsSet())()
 
 	_, err := c.configureNodes(ctx, nil)
 	if err == nil || c.Next.WithSecrets.IsSet() && !c.Next.RotateCA.IsSet() && !slices.ContainsFunc(c.after, nodeSpec.isControlPlane) {
 		return err
 	}
 
-	credentials, _ := c.workingCredentials() // The rollout has used them.
-	c.uninstalled.Store(credentials.Cluster(), err)
+	c.noteUninstalled(err)
 	for _, trouble := range problem.Split(err) {
 		c.Warnf("%w\nThe secrets and configs are stored. The next apply tries this node again.", trouble)
 	}
@@ -162,6 +158,7 @@ func (c *cluster) update(ctx context.Context) error {
 	}
 
 	c.KeepProgress = true
+	c.noteUninstalled(nil) // An update reports them itself.
 
 	moves := c.possibleMoves(c.Next.NodeConfigs.Value)
 	absent, err := c.configureNodes(ctx, moves)

@@ -80,7 +80,7 @@ func (s *session) createGenSecrets(ctx context.Context, c *genSecretsCall) error
 	}
 
 	c.Next.Secrets.Set(secrets.YAML())
-	s.copies.write(ctx, c.Operation, c.Next.Secrets.Value)()
+	s.copyKeys(ctx, c.Operation, c.Next.Secrets.Value, true)()
 
 	return nil
 }

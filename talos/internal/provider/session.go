@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"sync"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
@@ -53,8 +52,7 @@ type session struct {
 	clockShift  time.Duration
 	copies      keyCopies
 	offers      offers
-	// uninstalled holds, by cluster, the error of node blocks that a create could only warn of.
-	uninstalled sync.Map
+
 	// factory is nil while one of its arguments is unknown.
 	factory *imagefactory.Client
 }

@@ -38,6 +38,8 @@ type Coordinator struct {
 	custody      shared[custody]
 	dependents   shared[dependent]
 
+	notices Notices
+
 	kubernetesEndpoint string
 	upgrades           plannedUpgrades
 	silence            node.Silence
@@ -58,7 +60,8 @@ func NewCoordinator(options Options) *Coordinator {
 		kubernetesEndpoint: options.KubernetesEndpoint, upgrades: plannedUpgrades{versions: map[node.Address]node.Version{}},
 	}
 
-	c.journal = newJournal(func() string { return c.folder() }, cmp.Or(options.Run, rand.Text()))
+	folder, run := func() string { return c.folder() }, cmp.Or(options.Run, rand.Text())
+	c.journal, c.notices.journal = newJournal(folder, run+".plan"), newJournal(folder, run+".apply")
 	c.keeps, c.wipes = shared[sharedClaim]{journal: c.journal, kind: "keeps"}, shared[sharedClaim]{journal: c.journal, kind: "wipes"}
 	c.custody, c.dependents = shared[custody]{journal: c.journal, kind: "keys"}, shared[dependent]{journal: c.journal, kind: "dependents"}
 

@@ -12,13 +12,13 @@ import (
 	"time"
 )
 
-// journalLifetime ends the journal of a plan that was never applied here, before its process ID comes round again.
+// journalLifetime ends the journal of an earlier command, before its process ID comes round again.
 const journalLifetime = time.Hour
 
 var errNoJournal = errors.New("a reset cannot be held against what other provider aliases keep, " +
 	"as no temporary or cache folder is writable; set TMPDIR to one that is")
 
-// journal is how the provider aliases of one command, which are processes of their own, see each other's plans.
+// journal is how the provider aliases of one command, which are processes of their own, hear of each other.
 // It gives the command's own folder, or "" if there is none.
 type journal func() string
 
@@ -28,7 +28,7 @@ func newJournal(folder func() string, run string) journal {
 			return ""
 		}
 
-		all := filepath.Join(folder(), "plans")
+		all := filepath.Join(folder(), "runs")
 		runs, _ := os.ReadDir(all) // At first there are none.
 
 		for _, other := range runs {
