@@ -289,3 +289,6 @@ func (n *Node) leaveEtcd(ctx context.Context) error {
 
 	return nil
 }
+
+// HasEtcdData reports whether the node holds a member's data, which a joining one gets only after etcd lists it.
+func (n *Node) HasEtcdData() bool { return read(n.network, func() bool { return n.member != nil }) }

@@ -35,7 +35,7 @@ func TestAStuckLearnerIsNamedInEveryPlanUntilItIsReset(t *testing.T) {
 		learner := f.blank(controlPlaneRole, false, talostest.NodeOptions{JoinTime: 15 * time.Second})
 
 		require.NoError(t, learner.SetConfig(f.machines[0].Config()))
-		require.Eventually(t, func() bool { return len(f.EtcdMembers()) == 2 }, patience, tick)
+		require.Eventually(t, learner.HasEtcdData, patience, tick)
 		learner.PowerOff()
 		learner.PowerOn()
 

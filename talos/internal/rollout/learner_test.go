@@ -88,7 +88,7 @@ func TestALearnerIsNotRebootedAndItsCureIsNamed(t *testing.T) {
 
 	f := newCluster(t, 1, 0)
 	n := f.joiner(time.Hour)
-	f.await("the learner", func() bool { return len(f.EtcdMembers()) == 2 })
+	f.await("the learner", n.HasEtcdData)
 
 	_, err := f.applyWhole(2*shortWait, f.change(n, rebootPatch, rollout.ModeAuto))
 	require.ErrorContains(t, err, "learner")
