@@ -35,7 +35,7 @@ type Coordinator struct {
 	// What the plan tells other provider aliases.
 	journal      journal
 	keeps, wipes shared[sharedClaim]
-	custody      shared[custody]
+	discards     shared[heldKey]
 	dependents   shared[dependent]
 
 	notices Notices
@@ -63,7 +63,7 @@ func NewCoordinator(options Options) *Coordinator {
 	folder, run := func() string { return c.folder() }, cmp.Or(options.Run, rand.Text())
 	c.journal, c.notices.journal = newJournal(folder, run+".plan"), newJournal(folder, run+".apply")
 	c.keeps, c.wipes = shared[sharedClaim]{journal: c.journal, kind: "keeps"}, shared[sharedClaim]{journal: c.journal, kind: "wipes"}
-	c.custody, c.dependents = shared[custody]{journal: c.journal, kind: "keys"}, shared[dependent]{journal: c.journal, kind: "dependents"}
+	c.discards, c.dependents = shared[heldKey]{journal: c.journal, kind: "keys"}, shared[dependent]{journal: c.journal, kind: "dependents"}
 
 	return c
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
+
 	"slices"
 
 	"terraform-provider-talos/talos/internal/node"
@@ -18,12 +18,15 @@ type Keys struct {
 	Stored, Planned []string
 }
 
-// custody is one holder's word on the key of one CA.
-type custody struct {
-	Owner          string // the planned resource, among all aliases
-	Holder, WayOut string
-	CA             string
-	Discarded      bool
+// heldKey is the key of one CA, and what holds it now.
+type heldKey struct{ Holder, WayOut, CA string }
+
+func (k Keys) stored() (keys []heldKey) {
+	for _, ca := range k.Stored {
+		keys = append(keys, heldKey{k.Holder, k.WayOut, ca})
+	}
+
+	return keys
 }
 
 // dependent is a node that the HCL keeps, and whose config or credentials the plan changes.
@@ -33,51 +36,61 @@ type dependent struct {
 	CAs []string
 }
 
-func (k Keys) custody(owner Ticket, cas []string, discarded bool) (all []custody) {
-	for _, ca := range cas {
-		all = append(all, custody{Owner: fmt.Sprint(os.Getpid(), "/", owner), Holder: k.Holder, WayOut: k.WayOut, CA: ca, Discarded: discarded})
-	}
-
-	return all
-}
-
 // FoundKeys notes keys that count as discarded unless their holder is planned. Terraform plans a tainted resource as a
 // bare create.
 func (c *Coordinator) FoundKeys(keys Keys) {
 	c.roster.mu.Lock()
 	defer c.roster.mu.Unlock()
 
-	c.roster.unplannedKeys = append(c.roster.unplannedKeys, keys.custody(0, keys.Stored, true)...)
+	c.roster.unplannedKeys = append(c.roster.unplannedKeys, keys.stored()...)
 }
 
-// notePlannedKeys notes that their holder has been planned, and gives the keys of the resource that it replaces.
-func (r *roster) notePlannedKeys(owner, replaces Ticket, keys Keys) (replaced Keys) {
+// planKeys notes what a resource holds after the apply, and gives what it, or the one that it replaces, discards.
+func (r *roster) planKeys(owner Ticket, intent Intent) (discards []heldKey) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	for _, ca := range keys.Stored {
-		if i := slices.IndexFunc(r.unplannedKeys, func(c custody) bool { return c.CA == ca && c.Holder == keys.Holder }); i >= 0 {
+	for _, key := range intent.Keys.stored() {
+		if i := slices.Index(r.unplannedKeys, key); i >= 0 {
 			r.unplannedKeys = slices.Delete(r.unplannedKeys, i, i+1)
 		}
 	}
 
-	r.keys[owner] = keys
+	if intent.Destroys {
+		return intent.Keys.stored()
+	}
 
-	return r.keys[replaces]
+	// The update that Terraform plans before a replacement does not count.
+	discards = r.keys[intent.Replaces].stored()
+	delete(r.keys, intent.Replaces)
+
+	if len(intent.Keys.Stored)+len(intent.Keys.Planned) > 0 {
+		r.keys[owner] = intent.Keys
+	}
+
+	return discards
+}
+
+// lostOf gives the keys, among these and the unplanned ones, that no resource is known to hold after the apply.
+func (r *roster) lostOf(discards []heldKey) (lost []heldKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	lost = slices.Concat(discards, r.unplannedKeys)
+	for _, keys := range r.keys {
+		lost = filter(lost, func(key heldKey) bool { return !slices.Contains(keys.Planned, key.CA) })
+	}
+
+	return lost
 }
 
 // planKeys refuses to lose the last copy of a CA's key while a node that stays answers with that CA.
 func (p *planning) planKeys(ctx context.Context) error {
-	keys, replaces := p.intent.Keys, p.intent.Replaces
-	replaced := p.roster.notePlannedKeys(p.owner, replaces, keys)
+	discards := p.roster.planKeys(p.owner, p.intent)
+	lost := p.roster.lostOf(discards)
 
-	discards, stays := replaced.custody(replaces, replaced.Stored, true), keys.custody(p.owner, keys.Planned, false)
-	if p.intent.Destroys {
-		discards, stays = keys.custody(p.owner, keys.Stored, true), nil
-	}
-
-	// Without the journal, this alias still sees its own.
-	_ = p.custody.add(slices.Concat(discards, stays)...)
+	// Other aliases hear only of losses, so that a file can refuse and never permit. Without it, this one sees its own.
+	_ = p.discards.add(filter(discards, func(key heldKey) bool { return slices.Contains(lost, key) })...)
 
 	var dependents []dependent
 
@@ -108,7 +121,7 @@ func (c *Coordinator) checkKeys(ctx context.Context, dependents []dependent, all
 		return nil
 	}
 
-	for _, lost := range c.lostKeys() {
+	for _, lost := range c.roster.lostOf(c.discards.all()) {
 		errs := make([]error, len(dependents))
 
 		inParallel(dependents, func(i int, d dependent) {
@@ -126,26 +139,4 @@ func (c *Coordinator) checkKeys(ctx context.Context, dependents []dependent, all
 	}
 
 	return nil
-}
-
-// lostKeys gives, for each CA that no resource is known to hold after the apply, one that has it now.
-func (c *Coordinator) lostKeys() (lost []custody) {
-	c.roster.mu.Lock()
-	all := slices.Concat(c.custody.all(), c.roster.unplannedKeys)
-	c.roster.mu.Unlock()
-
-	discards := filter(all, func(one custody) bool { return one.Discarded })
-
-	for _, discard := range discards {
-		// The update that Terraform plans before a replacement does not count.
-		survives := slices.ContainsFunc(all, func(other custody) bool {
-			return other.CA == discard.CA && !slices.ContainsFunc(discards, func(gone custody) bool { return gone.Owner == other.Owner })
-		})
-
-		if !survives && !slices.ContainsFunc(lost, func(other custody) bool { return other.CA == discard.CA }) {
-			lost = append(lost, discard)
-		}
-	}
-
-	return lost
 }

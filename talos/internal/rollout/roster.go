@@ -90,7 +90,7 @@ type roster struct {
 	unplanned []Removal
 	// keys and unplannedKeys are the like of holds and unplanned.
 	keys          map[Ticket]Keys
-	unplannedKeys []custody
+	unplannedKeys []heldKey
 }
 
 func (r *roster) newOwner() Ticket {
