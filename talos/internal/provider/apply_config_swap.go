@@ -54,14 +54,10 @@ func (s *session) checkSwap(ctx context.Context, c *applyConfigCall, successor r
 
 func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, successor rollout.Kept) error {
 	removal, permitted := s.leftBehind(c), mayReset(c)
-	if permitted {
-		c.Next.DisplacedNode.Set(c.Prior.spelled())
-	}
+	c.Next.DisplacedNode = c.Prior.DisplacedNode
 
 	dead := s.coordinator.IsDead(removal.Target)
 	if removal.Wipe == "" && !dead || removal.NodeID != "" && removal.NodeID == successor.NodeID {
-		c.Next.DisplacedNode = c.Prior.DisplacedNode
-
 		return nil
 	}
 
@@ -88,6 +84,10 @@ func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, succe
 
 	report, err := s.coordinator.Reset(ctx, request)
 	c.WarnAll(report.Warnings)
+
+	if permitted {
+		c.Next.DisplacedNode.Set(c.Prior.spelled())
+	}
 
 	return err
 }
