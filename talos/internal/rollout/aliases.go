@@ -60,30 +60,33 @@ func (c *Coordinator) enter(claims []*claim) error {
 		return err
 	}
 
-	// Most plans wipe nothing, and need not read what is kept.
 	allWipes := claimsIn(c.wipes.all())
-	if len(wipes) > 0 {
-		keeps = c.keeps.all()
+
+	// Most plans wipe nothing, and need not read what is kept.
+	if err := checkAliases(allWipes, claimsIn(keeps), allWipes); err != nil || len(wipes) == 0 {
+		return err
 	}
 
-	return c.checkAliases(allWipes, claimsIn(keeps))
+	return checkAliases(claimsIn(wipes), claimsIn(c.keeps.all()), allWipes)
 }
 
-// checkAliases allows for destroy, which first plans to keep everything, and then to wipe it without a refresh.
-func (c *Coordinator) checkAliases(wipes, keeps []*claim) error {
+func checkAliases(wipes, keeps, allWipes []*claim) error {
 	for _, wipe := range wipes {
-		for _, keep := range keeps {
-			if keep.fate != kept || wipe.resource == keep.resource {
-				continue
-			}
+		// The command destroy first plans to keep everything, and then plans again.
+		if slices.ContainsFunc(keeps, func(keep *claim) bool {
+			return keep.fate == kept && keep.resource == wipe.resource && keep.sameMachine(wipe)
+		}) {
+			continue
+		}
 
+		for _, keep := range filter(keeps, func(keep *claim) bool { return keep.fate == kept && keep.resource != wipe.resource }) {
 			if err := wipesKept(wipe, keep); err != nil {
 				return err
 			}
 		}
 
-		if wipe.role == machineconfig.ControlPlane && c.roster.refreshed.Load() {
-			if err := checkLastCopy(slices.Concat(wipes, keeps), wipe.cluster); err != nil {
+		if wipe.role == machineconfig.ControlPlane {
+			if err := checkLastCopy(slices.Concat(allWipes, keeps), wipe.cluster); err != nil {
 				return err
 			}
 		}

@@ -106,7 +106,6 @@ func (c *Coordinator) ObserveEtcd(ctx context.Context, request BootstrapRequest)
 
 	defer j.client.Close()
 
-	c.roster.refreshed.Store(true)
 	j.cluster.bootstrapped.Store(true)
 
 	brief, cancel := context.WithTimeout(ctx, answerTimeout)

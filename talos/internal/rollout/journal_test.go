@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -52,6 +53,36 @@ func TestAliasesSeeEachOthersPlansWithinOneCommand(t *testing.T) {
 		} else {
 			assert.NoError(t, err, name)
 		}
+	}
+}
+
+func TestAnAliasKeepsTheLastCopyOfEtcdInEitherOrder(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+
+	for _, wipeFirst := range []bool{true, false} {
+		folder := t.TempDir()
+		wiping, keeping := rollout.NewCoordinator(rollout.Options{Run: "1"}), rollout.NewCoordinator(rollout.Options{Run: "1"})
+		wiping.ShareFolder(folder)
+		keeping.ShareFolder(folder)
+
+		steps := []func() error{
+			func() error {
+				return keeping.KeepCluster(t.Context(), rollout.KeptBootstrap{Member: f.member(f.controlPlanes[0])})
+			},
+			func() error {
+				_, _, err := wiping.Plan(t.Context(), rollout.Intent{Releases: f.removals(f.controlPlanes...), Destroys: true})
+
+				return err
+			},
+		}
+		if wipeFirst {
+			slices.Reverse(steps)
+		}
+
+		require.NoError(t, steps[0]())
+		assert.ErrorContains(t, steps[1](), "etcd's last copy")
 	}
 }
 
