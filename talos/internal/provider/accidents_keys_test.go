@@ -159,6 +159,26 @@ func TestAccidentTheCLIIsKilledDuringAFirstInstall(t *testing.T) {
 	}
 }
 
+func TestTheCopyOfAnInterruptedApplyGoesOnceStateIsSeenToHaveTheKeys(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		never := talostest.NewNetwork(t).Add(talostest.NodeOptions{})
+		never.PowerOff()
+
+		s.OnFreshRunners().Config(genConfigHCL(offlineEndpoint, ownSecrets, nodeBlock(never, controlPlaneRole, "insecure = true")))
+
+		apply := s.Start("apply")
+		require.Eventually(t, func() bool { return len(keyCopies(t, s)) == 1 }, patience, tick)
+		apply.Interrupt()
+		_, _ = apply.Wait()
+
+		require.True(t, s.Has(genConfig))
+		assert.Len(t, keyCopies(t, s), 1)
+
+		s.Plan()
+		assert.Empty(t, keyCopies(t, s))
+	})
+}
+
 // otherAlias starts only when the default one has made the secrets, and may outlive it.
 const otherAlias = "provider \"talos\" {\nalias = \"other\"\ntalos_config = talos_gen_config.this.talos_config\n}\n"
 

@@ -288,7 +288,7 @@ func TestAccidentTheCertificateOfARemovedResourceHasExpired(t *testing.T) {
 	})
 }
 
-func TestAnExpiredCertificateThatNothingRenewsGivesWayToTheProviders(t *testing.T) {
+func TestAnExpiredCertificateGivesWayToAnotherResourcesOrTheProviders(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		c := newRunningCluster(t, talostest.DefaultVersion, 1, 1)
 		worker := c.workers[0]
@@ -305,6 +305,9 @@ func TestAnExpiredCertificateThatNothingRenewsGivesWayToTheProviders(t *testing.
 
 		s.Config("")
 		assert.Contains(t, s.Fails("plan"), "Give the provider a current talosconfig")
+
+		s.Config(bootstrapHCL(c.controlPlanes[0].Address(), "talos_config = "+acctest.Quote(c.talosconfig)))
+		s.Plan()
 
 		s.Config(c.provider())
 		s.Apply()
