@@ -84,8 +84,9 @@ bench: build ## Run the Go benchmarks, then measure plan time and size against t
 	$(call with,tofu terraform talosctl) go test -p 1 -timeout 30m -run '^$$' -bench . -benchmem $(TESTFLAGS) $(PACKAGES)
 	$(call with,tofu) go run ./scripts/bench dist/terraform-provider-talos
 
+# Cached findings name files by absolute path, and lose their nolint comments once those are gone. So each path has its own cache.
 lint: ## Run golangci-lint and go vet
-	$(call with,golangci-lint) golangci-lint run
+	$(call with,golangci-lint) GOLANGCI_LINT_CACHE="$$PWD/.tools/lint-cache$$PWD" golangci-lint run
 	go vet -tags e2e,examples,pulumi,talos ./...
 	cd examples/mockcloud && go vet ./...
 
