@@ -112,7 +112,34 @@ func TestKeysAreKeptForTheNodesOfAnotherAlias(t *testing.T) {
 				"talos_config = talos_gen_config.this.talos_config", "insecure = true"))
 		s.Apply()
 		assert.Contains(t, s.Fails("plan", "-replace="+genConfig), losesKeys)
+
+		s.Run("taint", genConfig)
+		assert.Contains(t, s.Fails("plan"), losesKeys)
+		s.Run("untaint", genConfig)
 		s.Destroy()
+	})
+}
+
+func TestASlowRefreshOfAHolderIsNoLossOfItsKeys(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		network := talostest.NewNetwork(t)
+		slow, n := network.Add(talostest.NodeOptions{}), network.Add(talostest.NodeOptions{})
+		sibling := func(name string, body ...string) string {
+			return strings.Replace(genConfigHCL(offlineEndpoint, body...), `"this"`, `"`+name+`"`, 1)
+		}
+		hcl := genConfigHCL(offlineEndpoint, givenSecrets(s, freshSecrets(t)), nodeBlock(slow, controlPlaneRole, "insecure = true")) +
+			sibling("second", "with_secrets = terraform_data.vault.output.secrets", nodeBlock(n, controlPlaneRole, "insecure = true"))
+		vault := func(revision string) string {
+			return "resource \"terraform_data\" \"vault\" {\ninput = { secrets = file(\"secrets.yaml\"), revision = " + revision + " }\n}\n"
+		}
+
+		s.Config(hcl + vault("1"))
+		s.Apply()
+
+		// The second is planned, with unknown secrets, while the first is being refreshed.
+		slow.OnCall(func(string) { time.Sleep(time.Second) })
+		s.Config(hcl + vault("2") + sibling("new", ownSecrets))
+		assert.Contains(t, acctest.OneLine(s.Plan()), "1 to add, 2 to change, 0 to destroy")
 	})
 }
 

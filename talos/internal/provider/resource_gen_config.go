@@ -137,11 +137,11 @@ func (c *cluster) read(ctx context.Context) error {
 		c.copies.remove(c.Prior.Secrets)
 	}
 
-	c.coordinator.FoundKeys(c.keys())
 	c.Warn(c.generator.RenewIfDue(c.now()))
 	c.offers.add(c.Next.Certificate())
 	c.Warn(c.observeNodes(ctx))
 	c.generator.Respell()
+	c.coordinator.FoundKeys(c.keys()) // Last, as its plan is to follow at once.
 
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-
 	"slices"
 
 	"terraform-provider-talos/talos/internal/node"
@@ -36,8 +35,8 @@ type dependent struct {
 	CAs []string
 }
 
-// FoundKeys notes keys that count as discarded unless their holder is planned. Terraform plans a tainted resource as a
-// bare create.
+// FoundKeys notes the keys of a refreshed holder. Terraform plans a tainted resource as a bare create, right after its
+// refresh. So they count as discarded if the create of a holder is planned before their own holder is.
 func (c *Coordinator) FoundKeys(keys Keys) {
 	c.roster.mu.Lock()
 	defer c.roster.mu.Unlock()
@@ -60,9 +59,11 @@ func (r *roster) planKeys(owner Ticket, intent Intent) (discards []heldKey) {
 		return intent.Keys.stored()
 	}
 
-	// The update that Terraform plans before a replacement does not count.
-	discards = r.keys[intent.Replaces].stored()
-	delete(r.keys, intent.Replaces)
+	if intent.Creates && intent.Keys.Holder != "" {
+		// The update that Terraform plans before a replacement does not count.
+		discards, r.unplannedKeys = slices.Concat(r.keys[intent.Replaces].stored(), r.unplannedKeys), nil
+		delete(r.keys, intent.Replaces)
+	}
 
 	if len(intent.Keys.Stored)+len(intent.Keys.Planned) > 0 {
 		r.keys[owner] = intent.Keys
@@ -71,26 +72,26 @@ func (r *roster) planKeys(owner Ticket, intent Intent) (discards []heldKey) {
 	return discards
 }
 
-// lostOf gives the keys, among these and the unplanned ones, that no resource is known to hold after the apply.
-func (r *roster) lostOf(discards []heldKey) (lost []heldKey) {
+// lostOf leaves out the keys that a resource is known to hold after the apply, and those whose holder stays after all.
+func (r *roster) lostOf(discards []heldKey) []heldKey {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	lost = slices.Concat(discards, r.unplannedKeys)
 	for _, keys := range r.keys {
-		lost = filter(lost, func(key heldKey) bool { return !slices.Contains(keys.Planned, key.CA) })
+		discards = filter(discards, func(key heldKey) bool {
+			return !slices.Contains(keys.Planned, key.CA) && !slices.Contains(keys.stored(), key)
+		})
 	}
 
-	return lost
+	return discards
 }
 
 // planKeys refuses to lose the last copy of a CA's key while a node that stays answers with that CA.
 func (p *planning) planKeys(ctx context.Context) error {
 	discards := p.roster.planKeys(p.owner, p.intent)
-	lost := p.roster.lostOf(discards)
 
 	// Other aliases hear only of losses, so that a file can refuse and never permit. Without it, this one sees its own.
-	_ = p.discards.add(filter(discards, func(key heldKey) bool { return slices.Contains(lost, key) })...)
+	_ = p.discards.add(p.roster.lostOf(discards)...)
 
 	var dependents []dependent
 
