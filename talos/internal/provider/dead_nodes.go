@@ -37,7 +37,7 @@ var seenControlPlanes = sdkserver.Note[[]node.Target]{Name: "control_planes", Tr
 // nodeHolder is a model that holds nodes.
 type nodeHolder interface{ heldAddresses() []string }
 
-func (m applyConfigModel) heldAddresses() []string { return []string{m.Node.Value} }
+func (m applyConfigModel) heldAddresses() []string { return []string{m.spelled()} }
 
 func (m genConfigModel) heldAddresses() (addresses []string) {
 	for _, block := range m.Nodes.Value {

@@ -3,6 +3,7 @@ package provider_test
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -156,13 +157,26 @@ func TestAccidentHealthPassesAfterAWorkerIsReplacedAtItsAddress(t *testing.T) {
 }
 
 func TestAccidentTheDestroyOfADeadNodeFindsItsClusterOnAFreshRunner(t *testing.T) {
-	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		f := newFleet(t, s.OnFreshRunners(), asForEach, 3, 0).up()
+	for _, argument := range []string{"node", "endpoint"} {
+		t.Run(argument, func(t *testing.T) {
+			acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+				f := newFleet(t, s.OnFreshRunners(), asForEach, 3, 0)
+				apply := func() string {
+					f.write()
+					f.Write("main.tf", strings.ReplaceAll(f.Read("main.tf"), "node = each.value.address", argument+" = each.value.address"))
 
-		f.kill(f.machines[2])
-		f.machines = f.machines[:2]
-		f.write()
-		assert.NotContains(t, acctest.OneLine(f.Apply()), "nothing was removed")
-		f.assertOnlyItsMachines()
-	})
+					return acctest.OneLine(f.Apply())
+				}
+
+				apply()
+				require.NoError(t, f.Settle())
+				require.Equal(t, f.machines[2].Address(), f.Attr(f.instance(f.machines[2]), argument))
+
+				f.kill(f.machines[2])
+				f.machines = f.machines[:2]
+				assert.NotContains(t, apply(), "nothing was removed")
+				f.assertOnlyItsMachines()
+			})
+		})
+	}
 }
