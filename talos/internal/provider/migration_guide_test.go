@@ -166,11 +166,14 @@ func TestSecretsFromTalosctl(t *testing.T) {
 
 		s.Shell("talosctl gen secrets --talos-version v1.6")
 		runGuide(t, s, "import-secrets")
-		assert.Equal(t, s.Read("secrets.yaml"), s.Attr(genConfig, "secrets"))
+
+		// The provider quotes a cluster ID that starts with - or _, as one in 32 does.
+		unquoted := strings.NewReplacer(`"`, "").Replace
+		assert.Equal(t, unquoted(s.Read("secrets.yaml")), unquoted(s.Attr(genConfig, "secrets")))
 
 		configure(`talos_version = "v1.2"`)
 		assert.Contains(t, s.Apply(), "0 added, 1 changed, 0 destroyed")
-		assert.Equal(t, s.Read("secrets.yaml"), s.Attr(secretsResource, "secrets"))
+		assert.Equal(t, unquoted(s.Read("secrets.yaml")), unquoted(s.Attr(secretsResource, "secrets")))
 	})
 }
 
