@@ -23,7 +23,7 @@ func (c *Config) Options() Options {
 		InstallImage:      main.TextAt("machine", "install", "image"),
 		DNSDomain:         main.TextAt("cluster", "network", "dnsDomain"),
 		RegistryMirrors:   c.simpleMirrors(),
-		ClusterDiscovery:  main.TextAt("cluster", "discovery", "enabled") == "true",
+		ClusterDiscovery:  c.Discovers(),
 		KubeSpan:          main.TextAt("machine", "network", "kubespan", "enabled") == "true" || c.docs.root(kubeSpanID).TextAt("enabled") == "true",
 	}
 	// The argument reaches both lists; a name in only one of them came from a patch.

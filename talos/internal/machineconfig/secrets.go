@@ -190,9 +190,6 @@ func sameSecret(a, b string) bool {
 	return blockA != nil && blockB != nil && bytes.Equal(blockA.Bytes, blockB.Bytes)
 }
 
-// EachTalosCA gives TalosCAs one by one, and in one spelling.
-func (t Trust) EachTalosCA() []string { return splitPEM(t.TalosCAs()) }
-
 // Digest returns a short digest of data that cannot be checked against a guess without these secrets.
 // It changes with the Talos CA.
 func (s *Secrets) Digest(data []byte) string { return keyedDigest(s.bundle.Certs.OS.Key, data) }

@@ -80,6 +80,9 @@ func (t Trust) TalosCAs() string {
 	return bundle
 }
 
+// EachTalosCA gives TalosCAs one by one, and in one spelling.
+func (t Trust) EachTalosCA() []string { return splitPEM(t.TalosCAs()) }
+
 // KubernetesCAs are PEM, the issuing one first.
 func (t Trust) KubernetesCAs() []string { return t.cas[kubernetesCA] }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"terraform-provider-talos/talos/internal/attr"
-	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -126,7 +125,7 @@ func (c *cluster) removePendingDead(ctx context.Context) error {
 	var controlPlanes []rollout.Member
 
 	for _, n := range slices.Concat(c.after, c.before) {
-		if n.role == machineconfig.ControlPlane {
+		if n.isControlPlane() {
 			controlPlanes = append(controlPlanes, n.member(credentials, nodeState{}))
 		}
 	}

@@ -70,7 +70,7 @@ func (c *cluster) configureNodes(ctx context.Context, moves map[string]string) (
 
 func (c *cluster) rollOut(ctx context.Context, pending []nodeSpec, moves map[string]string) (rollout.Report, error) {
 	nodes := c.after
-	controlPlane := slices.IndexFunc(nodes, func(n nodeSpec) bool { return n.role == machineconfig.ControlPlane })
+	controlPlane := slices.IndexFunc(nodes, nodeSpec.isControlPlane)
 
 	if len(pending) == 0 && (controlPlane < 0 || c.Creating()) {
 		return rollout.Report{}, nil
@@ -87,7 +87,7 @@ func (c *cluster) rollOut(ctx context.Context, pending []nodeSpec, moves map[str
 	var signers []rollout.Member
 
 	for _, n := range nodes {
-		if n.role == machineconfig.ControlPlane {
+		if n.isControlPlane() {
 			signers = append(signers, n.member(credentials, nodeState{}))
 		}
 	}
@@ -141,7 +141,7 @@ func (c *cluster) observeNodes(ctx context.Context) error {
 
 	for i, seen := range c.coordinator.Refresh(ctx, members) {
 		n := nodes[i]
-		if seen.Active != "" && n.role == machineconfig.ControlPlane {
+		if seen.Active != "" && n.isControlPlane() {
 			controlPlanes = append(controlPlanes, members[i])
 		}
 

@@ -189,7 +189,7 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 	answered.Set(c.Operation, seen.Err == nil)
 
 	c.Next.pendingRemovals = pendingRemovals{}
-	if seen.Active != "" && spec.role == machineconfig.ControlPlane {
+	if seen.Active != "" && spec.isControlPlane() {
 		c.Next.pendingRemovals = s.observeDead(ctx, c.Operation, []rollout.Member{member})
 	}
 

@@ -20,7 +20,15 @@ func removeDead(ctx context.Context, all []*removal) bool {
 
 	errs := make([]error, len(dead))
 
-	inParallel(dead, func(i int, r *removal) { errs[i] = r.requireSilence(ctx) })
+	inParallel(dead, func(i int, r *removal) {
+		// By the removal's own way, which no survivor may have. Another machine may have taken its address.
+		inState := r.Member
+		inState.NodeID = r.recorded
+
+		if answers(ctx, inState) {
+			errs[i] = errAnswers(r.Target)
+		}
+	})
 
 	for _, r := range dead {
 		for _, listed := range filter(r.dead.listed, r.Target.Node.Same) {
@@ -56,16 +64,6 @@ func removeDead(ctx context.Context, all []*removal) bool {
 	}
 
 	return true
-}
-
-// requireSilence goes by the removal's own way, which no survivor may have. Another machine may have taken its address.
-func (r *removal) requireSilence(ctx context.Context) error {
-	id, err := visitAny(ctx, andDirectly([]Member{r.Member}), func(ctx context.Context, c *node.Client) (string, error) { return c.Identity(ctx) })
-	if err == nil && (r.recorded == "" || id == r.recorded) {
-		return errAnswers(r.Target)
-	}
-
-	return nil
 }
 
 // controlPlanes gives those that stay, the others that go, and the talosconfig's endpoints.

@@ -43,8 +43,8 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 		return peers[i].Addresses[0].String(), nil
 	}
 
-	if endpoint := b.servingKubernetes(ctx); endpoint != "" {
-		return endpoint, nil
+	if b.servesKubernetes(ctx) {
+		return "the control plane behind cluster_endpoint", nil
 	}
 
 	for i, err := range errs {
@@ -69,17 +69,14 @@ func (b *bootstrap) findHolder(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// servingKubernetes gives the cluster's endpoint if an API server answers there, which none does before there is an etcd.
-func (b *bootstrap) servingKubernetes(ctx context.Context) string {
+// servesKubernetes reports whether an API server answers at the cluster's endpoint, which none does before there is an etcd.
+func (b *bootstrap) servesKubernetes(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
 	defer cancel()
 
 	active, err := readActive(ctx, b.client)
-	if err != nil || !b.kubernetesAnswers(ctx, active) {
-		return ""
-	}
 
-	return "the control plane behind cluster_endpoint"
+	return err == nil && b.kubernetesAnswers(ctx, active)
 }
 
 // askForData asks each peer whether it has etcd data, through the endpoint and, failing that, directly.
