@@ -123,6 +123,10 @@ func newMAC() string {
 }
 
 func (n *Node) systemResources() []resource.Resource {
+	if n.release.inContainer() {
+		return nil
+	}
+
 	r := hardware.NewSystemInformation(hardware.SystemInformationID)
 	*r.TypedSpec() = hardware.SystemInformationSpec{Manufacturer: "talostest", ProductName: "Simulated node", UUID: n.uuid}
 
@@ -141,6 +145,11 @@ func (n *Node) linkResources() []resource.Resource {
 	*ethernet.TypedSpec() = network.LinkStatusSpec{
 		Index: 2, Type: nethelpers.LinkEther, MTU: 1500, HardwareAddr: mac, PermanentAddr: mac, LinkState: true,
 		OperationalState: nethelpers.OperStateUp, Driver: "virtio_net", BusPath: "0000:00:03.0", SpeedMegabits: 1000,
+	}
+
+	if n.release.inContainer() {
+		link := ethernet.TypedSpec()
+		link.Kind, link.Driver, link.BusPath, link.PermanentAddr = "veth", "veth", "", nil
 	}
 
 	return []resource.Resource{loopback, ethernet}

@@ -12,8 +12,8 @@ const (
 	DefaultVersion = "v1.13.9"
 	// DefaultRebootTime is how long a rebooting node is down unless told otherwise.
 	DefaultRebootTime = 200 * time.Millisecond
-	// PlatformContainer is the Platform of a node in a container. It has no disks, shares its
-	// boot ID with the network's other containers, and refuses reboots, upgrades and wipes.
+	// PlatformContainer is the Platform of a node in a container. It has no disks, UUID or permanent MAC address,
+	// shares its boot ID with the network's other containers, and refuses reboots, upgrades and wipes.
 	PlatformContainer = "container"
 )
 

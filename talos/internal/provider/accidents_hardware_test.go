@@ -63,6 +63,19 @@ func TestAccidentAnotherBlankMachineGetsTheAddress(t *testing.T) {
 	})
 }
 
+func TestAnyBlankContainerIsTakenForTheOneInState(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		container := talostest.NodeOptions{Platform: talostest.PlatformContainer}
+
+		f := newFleet(t, s, asForEach, 1, 0)
+		f.machines = append(f.machines, f.blank(workerRole, false, container))
+		f.up().takeAddress(&f.machines[1], container)
+
+		assert.NotContains(t, acctest.OneLine(f.Apply()), otherHardware)
+		assert.NotEmpty(t, f.machines[1].Config())
+	})
+}
+
 func TestStateWithoutHardwareLearnsItAtARefresh(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
 		f := newFleet(t, s, form, 1, 0).up()

@@ -115,6 +115,20 @@ func TestANodeIsResetAlthoughItsEndpointIsGone(t *testing.T) {
 	assertReset(t, f.workers...)
 }
 
+func TestABlankNodeThatOnlyItsEndpointReachesIsAssumedToBeWiped(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 0)
+	hidden := f.add(machineconfig.Worker, talostest.NodeOptions{Listen: "127.0.0.1:0"})
+
+	report, err := f.reset(patience, rollout.Removal{Member: f.via(f.controlPlanes[0].Endpoint(), hidden.Address()), Wipe: rollout.WipeState})
+	require.NoError(t, err)
+	assert.Equal(t, outcomes(rollout.Done), report.Outcomes)
+	require.Len(t, report.Warnings, 1)
+	assert.Contains(t, report.Warnings[0], "is assumed to be wiped already")
+	assert.Zero(t, hidden.Calls("Reset"))
+}
+
 func TestResetKeepsQuorumAndRemovesTheBrokenMember(t *testing.T) {
 	t.Parallel()
 
