@@ -40,3 +40,43 @@ func TestPollRepeatsWhatItIsWaitingFor(t *testing.T) {
 		}, lines)
 	})
 }
+
+func TestAWaitInsideTheLastAttemptDoesNotHideTheCause(t *testing.T) {
+	target := node.Direct(node.Address{Host: "cp1"})
+	innerWait := func(ctx context.Context) error {
+		return node.Poll(ctx, func(ctx context.Context) error {
+			<-ctx.Done()
+
+			return node.Pending(target, "unreachable")
+		})
+	}
+	lateVerdict := func(ctx context.Context) error {
+		<-ctx.Done()
+
+		return node.Errorf(target, "is a worker")
+	}
+
+	for want, test := range map[string]struct {
+		from time.Duration
+		last func(context.Context) error
+	}{
+		"node cp1: still without Kubernetes after 5s": {4 * time.Second, innerWait},
+		"node cp1: still unreachable after 5s":        {0, innerWait},
+		"node cp1: is a worker":                       {4 * time.Second, lateVerdict},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			defer cancel()
+
+			start := time.Now()
+
+			assert.EqualError(t, node.Poll(ctx, func(ctx context.Context) error {
+				if time.Since(start) < test.from {
+					return node.Pending(target, "without Kubernetes")
+				}
+
+				return test.last(ctx)
+			}), want)
+		})
+	}
+}

@@ -3,6 +3,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -28,14 +29,20 @@ func Do(ctx context.Context, retryable func(error) bool, gaveUp func(last, cause
 
 	for {
 		err := try(ctx)
-		if err == nil || !retryable(err) {
+		if err == nil {
+			return nil
+		}
+
+		// An attempt that was cut short says less than the one before it, also where a wait inside it gave up.
+		if ended := Ended(ctx); ended != nil && last.Load() != nil && (retryable(err) || errors.Is(err, ended)) {
+			return gaveUp(*last.Load(), ended)
+		}
+
+		if !retryable(err) {
 			return err
 		}
 
-		// An attempt that was cut short says less than the one before it.
-		if last.Load() == nil || Ended(ctx) == nil {
-			last.Store(&err)
-		}
+		last.Store(&err)
 
 		if !backoff.Pause(ctx) {
 			return gaveUp(*last.Load(), Ended(ctx))
