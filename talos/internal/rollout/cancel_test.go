@@ -63,7 +63,10 @@ func endlessWaits() map[string]func(*fixture) wait {
 			holder.Inject(talostest.NeverReturns)
 
 			changes := f.changes(rebootPatch, f.controlPlanes...)
-			go f.applyEach(f.t.Context(), forever, changes[0])
+
+			// It writes to the test's folder as it ends.
+			holding := background(func() error { return f.applyEach(f.t.Context(), forever, changes[0])[0] })
+			f.t.Cleanup(func() { <-holding })
 
 			f.await("the lock to be held", func() bool { return holder.Reboots() == 1 })
 
