@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/role"
@@ -246,3 +247,33 @@ func callNames(fullMethod string, request any) []string {
 		return append(names, method+"/"+flagValue(apply.GetMode()))
 	}
 }
+
+// countedNames gives every name that callNames can give, and "".
+var countedNames = sync.OnceValue(func() map[string]bool {
+	server := grpc.NewServer()
+	defer server.Stop()
+
+	registerServices(server)
+
+	names := []string{""}
+
+	for service, info := range server.GetServiceInfo() {
+		for _, method := range info.Methods {
+			names = append(names, callNames("/"+service+"/"+method.Name, nil)...)
+		}
+	}
+
+	const apply = machine.MachineService_ApplyConfiguration_FullMethodName
+
+	names = append(names, callNames(apply, &machine.ApplyConfigurationRequest{DryRun: true})...)
+	for mode := range machine.ApplyConfigurationRequest_Mode_name {
+		names = append(names, callNames(apply, &machine.ApplyConfigurationRequest{Mode: machine.ApplyConfigurationRequest_Mode(mode)})...)
+	}
+
+	counted := map[string]bool{}
+	for _, name := range names {
+		counted[name] = true
+	}
+
+	return counted
+})

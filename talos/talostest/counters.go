@@ -1,6 +1,7 @@
 package talostest
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/blang/semver/v4"
@@ -98,7 +99,12 @@ func (n *Node) Reboots() int { return read(n.network, func() int { return n.rebo
 // Name a method as "Bootstrap", or as "LifecycleService/Upgrade" to tell services apart; "" is all.
 // Dry runs count as "ApplyConfiguration/dry-run" alone. Other applies also
 // count by their mode, such as "ApplyConfiguration/try" and "ApplyConfiguration/no-reboot".
+// Any other name fails as Add does, since a count of it could only be zero.
 func (n *Node) Calls(method string) int {
+	if !countedNames()[method] {
+		n.network.fail(fmt.Errorf("talostest: %q is not the name of a call", method))
+	}
+
 	return read(n.network, func() int { return n.calls[method] })
 }
 

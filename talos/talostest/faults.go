@@ -28,6 +28,10 @@ const (
 	// APIServerCrashLoops makes a kube-apiserver that starts from now on show as Ready for CrashTime,
 	// without serving, and then restart with a new container ID.
 	APIServerCrashLoops Fault = "kube-apiserver crash loops"
+	// ControllerManagerFails keeps a kube-controller-manager that starts from now on from becoming ready.
+	ControllerManagerFails Fault = "kube-controller-manager fails"
+	// SchedulerFails does the same to a kube-scheduler.
+	SchedulerFails Fault = "kube-scheduler fails"
 	// NodeNotReady keeps the Kubernetes node from being Ready.
 	NodeNotReady Fault = "node not ready"
 	// PullFails makes image pulls fail.
@@ -47,7 +51,7 @@ func Faults() []Fault {
 	return []Fault{
 		NeverReturns, DropApplyReply, DropBootstrapReply, Hang, UnhealthyEtcd, UnhealthyEtcdUntilReboot, NeverJoins, ClockNotSynced,
 		APIServerFails, APIServerCrashLoops, NodeNotReady, PullFails, InstallerFails, RollsBack, CorruptSnapshot, TruncatedSnapshot,
-		TrustdUnreachable,
+		TrustdUnreachable, ControllerManagerFails, SchedulerFails,
 	}
 }
 
@@ -58,7 +62,7 @@ func (test configTest) holds(cfg *machineConfig) bool {
 	return test != nil && cfg != nil && test(cfg.text)
 }
 
-type badConfigs struct{ unreachable, apiServerFails, apiServerCrashLoops, kubeletFails configTest }
+type badConfigs struct{ unreachable, apiServerFails, apiServerCrashLoops, controllerManagerFails, kubeletFails configTest }
 
 // Inject gives the node a fault.
 func (n *Node) Inject(fault Fault) { n.network.update(func() { n.faults[fault] = true }) }
@@ -94,6 +98,11 @@ func (n *Node) APIServerFailsWhen(bad func(config string) bool) {
 // APIServerCrashLoopsWhen does the same for APIServerCrashLoops.
 func (n *Node) APIServerCrashLoopsWhen(bad func(config string) bool) {
 	n.network.update(func() { n.badConfigs.apiServerCrashLoops = bad })
+}
+
+// ControllerManagerFailsWhen does the same for ControllerManagerFails.
+func (n *Node) ControllerManagerFailsWhen(bad func(config string) bool) {
+	n.network.update(func() { n.badConfigs.controllerManagerFails = bad })
 }
 
 // KubeletFailsWhen keeps a kubelet from running if it starts from a config that satisfies bad.

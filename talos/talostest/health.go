@@ -1,6 +1,7 @@
 package talostest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -178,7 +179,7 @@ func (h *healthRun) checks() []healthCheck {
 			return unless(n.boot.pods.exist(), "missing static pods")
 		})},
 		{"all control plane components to be ready", onControlPlanes(func(n *Node) error {
-			return unless(n.apiServerReady(), "kube-apiserver is not ready")
+			return cmp.Or(unless(n.apiServerReady(), "kube-apiserver is not ready"), unless(n.unreadyPod() == "", n.unreadyPod()+" is not ready"))
 		})},
 		{"all k8s nodes to report ready", needingCNI(func() error {
 			return h.noNodeIs("ready", func(n nodeObject) bool { return !n.ready })

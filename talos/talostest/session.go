@@ -123,12 +123,7 @@ func (n *Node) openSession(maintenance bool) {
 		grpc.StreamInterceptor(s.routeStream),
 	)
 
-	machine.RegisterMachineServiceServer(s.server, machineService{})
-	machine.RegisterImageServiceServer(s.server, imageService{})
-	machine.RegisterLifecycleServiceServer(s.server, lifecycleService{})
-	cluster.RegisterClusterServiceServer(s.server, clusterService{})
-	storage.RegisterStorageServiceServer(s.server, storageService{})
-	cosiapi.RegisterStateServer(s.server, server.NewState(resourceState{}))
+	registerServices(s.server)
 
 	b.session = s
 
@@ -302,4 +297,13 @@ func (c *connections) dropAll() {
 			_ = conn.Close()
 		}
 	}
+}
+
+func registerServices(on *grpc.Server) {
+	machine.RegisterMachineServiceServer(on, machineService{})
+	machine.RegisterImageServiceServer(on, imageService{})
+	machine.RegisterLifecycleServiceServer(on, lifecycleService{})
+	cluster.RegisterClusterServiceServer(on, clusterService{})
+	storage.RegisterStorageServiceServer(on, storageService{})
+	cosiapi.RegisterStateServer(on, server.NewState(resourceState{}))
 }

@@ -17,7 +17,11 @@ type podImages [3]string
 
 var podNames = [3]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
-const apiServerPod = 0
+const (
+	apiServerPod = iota
+	controllerManagerPod
+	schedulerPod
+)
 
 // staticPod is one pod of the control plane, from the moment that the kubelet creates it.
 type staticPod struct {
@@ -106,7 +110,7 @@ func (n *Node) reconcilePod(i int) {
 		pod.config = n.active
 
 		if pod.state == containerFailing {
-			n.startAPIServer(pod)
+			n.startContainer(i, pod)
 		}
 	case !pod.outdated:
 		pod.outdated = true
@@ -129,12 +133,35 @@ func (n *Node) createPod(i int) {
 	n.boot.pods.all[i] = pod
 
 	pod.newContainer()
+	n.startContainer(i, pod)
+}
 
-	if i == apiServerPod {
+func (n *Node) startContainer(i int, pod *staticPod) {
+	switch {
+	case i == apiServerPod:
 		n.startAPIServer(pod)
-	} else {
+	case i == controllerManagerPod && (n.faults[ControllerManagerFails] || n.badConfigs.controllerManagerFails.holds(pod.config)),
+		i == schedulerPod && n.faults[SchedulerFails]:
+		pod.state = containerFailing
+	default:
 		pod.state = containerRunning
 	}
+}
+
+// unreadyPod names the first pod that the kubelet reports as not Ready, or is "".
+func (n *Node) unreadyPod() string {
+	for i, pod := range n.boot.pods.all {
+		if pod != nil && !n.podLooksReady(i) {
+			return podNames[i]
+		}
+	}
+
+	return ""
+}
+
+// podLooksReady has the other two pods wait for the node's API server.
+func (n *Node) podLooksReady(i int) bool {
+	return n.apiServerLooksReady() && n.boot.pods.all[i].state != containerFailing
 }
 
 func (p *staticPod) newContainer() {
@@ -200,12 +227,12 @@ func (n *Node) APIServerVersion() string {
 }
 
 func (n *Node) staticPodResources() (resources []resource.Resource) {
-	ready := n.apiServerLooksReady()
-
 	for i, pod := range n.boot.pods.all {
 		if pod == nil {
 			continue
 		}
+
+		ready := n.podLooksReady(i)
 
 		state := object{"running": object{"startedAt": kubernetesTime(pod.started)}}
 		if pod.state == containerCrashed {

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/cosi-project/runtime/pkg/safe"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -185,4 +187,47 @@ func TestManifestsHaveOwners(t *testing.T) {
 
 	_, err := safe.StateGetByID[*k8s.Manifest](f.ctx, f.admin(n).COSI, "99-own")
 	assert.ErrorContains(t, err, "doesn't exist")
+}
+
+func TestAControllerManagerOrSchedulerFailsBesideAnAPIServerThatServes(t *testing.T) {
+	t.Parallel()
+
+	for fault, key := range map[talostest.Fault]string{talostest.ControllerManagerFails: "controllerManager", talostest.SchedulerFails: "scheduler"} {
+		f := newFixture(t)
+		n := f.running(1, "")[0]
+		unmet := func() []runtime.UnmetCondition {
+			f.settle()
+
+			return f.machineStatus(f.admin(n)).Status.UnmetConditions
+		}
+
+		n.Inject(fault)
+		assert.Empty(t, unmet(), "the pod that runs goes on")
+
+		f.mustApply(n, machine.ApplyConfigurationRequest_NO_REBOOT, f.patched(n.Config(), "cluster: {"+key+": {extraArgs: {v: '2'}}}"))
+		assert.Equal(t, []runtime.UnmetCondition{{Name: "staticPods", Reason: "kube-system/" + strings.TrimSuffix(string(fault), " fails") + " not ready"}}, unmet())
+		assert.True(t, f.apiServer(n).Ready)
+
+		n.Heal()
+		assert.Empty(t, unmet())
+	}
+}
+
+func TestCallsFailsOnANameThatItCannotCount(t *testing.T) {
+	t.Parallel()
+
+	network, err := talostest.Open()
+	require.NoError(t, err)
+
+	defer network.Close()
+
+	n := network.Add(talostest.NodeOptions{})
+
+	for _, name := range []string{"", "Reset", "LifecycleService/Upgrade", "ApplyConfiguration/dry-run", "ApplyConfiguration/no-reboot"} {
+		assert.Zero(t, n.Calls(name), name)
+	}
+
+	for _, name := range []string{"reset", "ApplyConfig", "ImageService/Reset", "ApplyConfiguration/NO_REBOOT"} {
+		assert.Panics(t, func() { n.Calls(name) }, name)
+	}
 }

@@ -39,7 +39,7 @@ func (n *Node) machineStatus() runtime.MachineStatusSpec {
 		unmet(!b.servicesUp, "services", "service(s) not running: cri, kubelet")
 		unmet(b.servicesUp && n.controlPlane() && !n.etcdHealthy(), "services", "service(s) not healthy: etcd")
 		unmet(b.servicesUp && !b.kubelet.running(), "services", "service(s) not running: kubelet")
-		unmet(b.pods.exist() && !n.apiServerLooksReady(), "staticPods", "kube-system/kube-apiserver not ready")
+		unmet(n.unreadyPod() != "", "staticPods", "kube-system/"+n.unreadyPod()+" not ready")
 		unmet(n.release.since(5) && !b.kubelet.ready, "nodeReady", "node is not ready")
 	}
 
