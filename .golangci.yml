@@ -48,7 +48,7 @@ linters:
               desc: Terraform stays at the edge, in provider, functions and sdkserver
             - pkg: terraform-provider-talos/talos$
               desc: Terraform stays at the edge, in provider, functions and sdkserver
-            - pkg: terraform-provider-talos/talos/acctest
+            - pkg: terraform-provider-talos/talos/internal/acctest
               desc: Terraform stays at the edge, in provider, functions and sdkserver
             - pkg: terraform-provider-talos/talos/internal/provider
               desc: Terraform stays at the edge, in provider, functions and sdkserver

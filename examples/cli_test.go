@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/internal/testcli"
 	"terraform-provider-talos/talos"
-	"terraform-provider-talos/talos/acctest"
 )
 
 // mirror holds every provider that an example requires.
@@ -96,7 +96,7 @@ type workspace struct {
 }
 
 func eachCLI(t *testing.T, test func(t *testing.T, cli string)) {
-	for _, cli := range acctest.CLIs() {
+	for _, cli := range testcli.Names() {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
 			test(t, cli)

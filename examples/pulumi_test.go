@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -45,7 +45,7 @@ func newPulumiProject(t *testing.T) *pulumiProject {
 	}}
 	require.NoError(t, os.CopyFS(p.dir, os.DirFS("pulumi")))
 
-	p.run("plugin", "install", "resource", "terraform-provider", pluginVersion, "--file", acctest.Tool(t, "pulumi-resource-terraform-provider"))
+	p.run("plugin", "install", "resource", "terraform-provider", pluginVersion, "--file", testcli.Tool(t, "pulumi-resource-terraform-provider"))
 	p.run("package", "add", "terraform-provider@"+pluginVersion, provider)
 	p.run("stack", "init", "test")
 	p.run("config", "set", "clusterEndpoint", p.network.KubernetesEndpoint())
@@ -59,7 +59,7 @@ func newPulumiProject(t *testing.T) *pulumiProject {
 }
 
 func (p *pulumiProject) try(args ...string) (string, error) {
-	cmd := exec.CommandContext(p.t.Context(), acctest.Tool(p.t, "pulumi"), append(args, "--non-interactive", "--color=never")...)
+	cmd := exec.CommandContext(p.t.Context(), testcli.Tool(p.t, "pulumi"), append(args, "--non-interactive", "--color=never")...)
 	cmd.Dir, cmd.Env = p.dir, p.env
 
 	output, err := cmd.CombinedOutput()

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
 )
 
 // A user has a home folder with an awkward name, and one stack. init checksums a provider but
@@ -106,7 +106,7 @@ func (u user) follow(cli, advice string) {
 func eachCLI(t *testing.T, test func(u user, cli string)) {
 	t.Parallel()
 
-	for _, cli := range acctest.CLIs() {
+	for _, cli := range testcli.Names() {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
 			test(newUser(t), cli)

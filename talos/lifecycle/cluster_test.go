@@ -22,7 +22,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 )
 
 // startTimeout is how long a machine that was just powered on may take to answer.
@@ -89,7 +90,7 @@ func newCluster(t *testing.T) *cluster {
 	// acctest sends every other connection to a dead proxy.
 	t.Setenv("NO_PROXY", strings.Join(addresses, ","))
 
-	c := &cluster{Stack: acctest.New(t, cmp.Or(os.Getenv("CLI"), acctest.CLIs()[0])), t: t}
+	c := &cluster{Stack: acctest.New(t, cmp.Or(os.Getenv("CLI"), testcli.Names()[0])), t: t}
 	c.vars = variables{
 		Endpoint: "https://" + netip.AddrPortFrom(netip.MustParseAddr(addresses[0]), 6443).String(),
 		Mode:     "auto", Sysctl: "10", Env: "first",

@@ -18,7 +18,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
 )
 
 // The settings that testdata/main.tf patches. The first changes live, and the second at a boot.

@@ -5,13 +5,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 )
 
 func TestHostFollowsTheClusterWithoutAStoredKubeconfig(t *testing.T) {
 	t.Parallel()
 
-	s := acctest.New(t, acctest.CLIs()[0])
+	s := acctest.New(t, testcli.Names()[0])
 	cluster := newRunningCluster(t, "v1.13.9", 1, 0)
 
 	for _, endpoint := range [][2]string{{offlineEndpoint + "\n", offlineEndpoint}, {"", cluster.network.KubernetesEndpoint()}} {

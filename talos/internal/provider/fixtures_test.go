@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gopkg.in/yaml.v3"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/testpace"
 	"terraform-provider-talos/talos/talostest"

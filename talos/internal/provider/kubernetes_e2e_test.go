@@ -5,7 +5,7 @@ package provider_test
 import (
 	"testing"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 

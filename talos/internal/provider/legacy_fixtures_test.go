@@ -17,7 +17,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 

@@ -3,7 +3,7 @@ package provider_test
 import (
 	"testing"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
 )
 
 func TestMain(m *testing.M) { acctest.QuickMain(m) }

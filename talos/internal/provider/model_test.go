@@ -10,7 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -61,7 +62,7 @@ type operator struct {
 func newOperator(t *testing.T, seed uint64) *operator {
 	t.Helper()
 
-	random, clis := rand.New(rand.NewPCG(seed, 0)), acctest.CLIs()
+	random, clis := rand.New(rand.NewPCG(seed, 0)), testcli.Names()
 	s := acctest.New(t, clis[seed%uint64(len(clis))])
 	form := pick(random, []layout{asNodeBlocks, asForEach, asForEach, asCount})
 	o := &operator{fleet: newFleet(t, s, form, pick(random, []int{1, 3, 3}), 1+random.IntN(2)), random: random, forwards: map[*talostest.Node]string{}}

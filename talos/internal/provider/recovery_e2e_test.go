@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
 // The steps are those of the guide to running a cluster.
 func TestE2EASecretSurvivesTheLossOfEveryControlPlane(t *testing.T) {
-	r := newRollingStack(t, acctest.New(t, acctest.CLIs()[0]), asNodeBlocks, 3, 0, talostest.RealKubernetes())
+	r := newRollingStack(t, acctest.New(t, testcli.Names()[0]), asNodeBlocks, 3, 0, talostest.RealKubernetes())
 	path := filepath.Join(r.Dir, "etcd.snapshot")
 
 	r.kubectl("create", "secret", "generic", "before", "--from-literal=value=kept")
@@ -43,7 +44,7 @@ func TestE2EASecretSurvivesTheLossOfEveryControlPlane(t *testing.T) {
 }
 
 func TestE2EADrainWaitsOnADisruptionBudget(t *testing.T) {
-	s := acctest.New(t, acctest.CLIs()[len(acctest.CLIs())-1]).RealPace()
+	s := acctest.New(t, testcli.Names()[len(testcli.Names())-1]).RealPace()
 	cluster := newRunningCluster(t, "v1.13.5", 1, 1, talostest.RealKubernetes())
 
 	requireDrainHonoursBudget(t, s, cluster)

@@ -7,7 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -48,7 +49,7 @@ func BenchmarkRefresh(b *testing.B) {
 func stackOfWorkers(b *testing.B, form layout, count int) (*acctest.Stack, []*talostest.Node) {
 	b.Helper()
 
-	network, s := talostest.NewNetwork(b), acctest.New(b, acctest.CLIs()[0])
+	network, s := talostest.NewNetwork(b), acctest.New(b, testcli.Names()[0])
 	cluster := &runningCluster{existingCluster: newExistingCluster(b, offlineEndpoint)}
 	network.Add(talostest.NodeOptions{Config: cluster.controlPlane})
 

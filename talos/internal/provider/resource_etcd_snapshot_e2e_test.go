@@ -10,12 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
 func TestE2EASnapshotReplacesOnlyOneOfTheSameEtcd(t *testing.T) {
-	r := newRollingStack(t, acctest.New(t, acctest.CLIs()[0]), asNodeBlocks, 1, 0, talostest.RealKubernetes())
+	r := newRollingStack(t, acctest.New(t, testcli.Names()[0]), asNodeBlocks, 1, 0, talostest.RealKubernetes())
 	path, round := filepath.Join(r.Dir, "backups", "etcd.snapshot"), 0
 
 	filesAfterABackup := func() int {

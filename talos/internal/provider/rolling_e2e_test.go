@@ -11,14 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
 // The real programs are heavy, so these tests run one at a time, each under one CLI.
 
 func TestE2ERealKubectlWorksAndAnUpgradeReachesKubeProxy(t *testing.T) {
-	r := newRollingStack(t, acctest.New(t, acctest.CLIs()[len(acctest.CLIs())-1]).RealPace(), asNodeBlocks, 1, 1, talostest.RealKubernetes())
+	r := newRollingStack(t, acctest.New(t, testcli.Names()[len(testcli.Names())-1]).RealPace(), asNodeBlocks, 1, 1, talostest.RealKubernetes())
 	kubeProxyImage := func() string {
 		return r.kubectl("--namespace=kube-system", "get", "daemonset", "kube-proxy", "--output=jsonpath={.spec.template.spec.containers[0].image}")
 	}
@@ -38,7 +39,7 @@ func TestE2ERealEtcdKeepsEveryWriteThroughARollout(t *testing.T) {
 	// A change of leader pauses writes for a second or two. Without quorum none would get through.
 	const electionLimit = 15 * time.Second
 
-	r := newRollingStack(t, acctest.New(t, acctest.CLIs()[0]), asForEach, 3, 0, talostest.RealEtcd())
+	r := newRollingStack(t, acctest.New(t, testcli.Names()[0]), asForEach, 3, 0, talostest.RealEtcd())
 
 	etcd, err := r.EtcdClient()
 	require.NoError(t, err)

@@ -10,7 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -129,7 +130,7 @@ func TestAccidentAKilledIssueStillRestartsTalosWorkloads(t *testing.T) {
 		t.Run(string(form), func(t *testing.T) {
 			t.Parallel()
 
-			clis := acctest.CLIs()
+			clis := testcli.Names()
 			f := newFleet(t, acctest.New(t, clis[i%len(clis)]).OnFreshRunners(), form, 1, 0).up()
 			f.enter("accept")
 

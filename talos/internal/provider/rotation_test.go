@@ -17,7 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/internal/testcli"
+	"terraform-provider-talos/talos/internal/acctest"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -135,7 +136,7 @@ func TestARotationThatIsKilledInEachPhaseFinishes(t *testing.T) {
 		t.Run(string(form), func(t *testing.T) {
 			t.Parallel()
 
-			clis := acctest.CLIs()
+			clis := testcli.Names()
 			f := newFleet(t, acctest.New(t, clis[i%len(clis)]).AsProcess(), form, 1, 1)
 			f.more = `resource "talos_config_new" "this" { with_secrets = talos_gen_config.this.secrets }`
 			f.up()
@@ -176,7 +177,7 @@ func TestARotationThatIsKilledInEachPhaseFinishes(t *testing.T) {
 func TestAPhaseNeedsEveryNodeAndCanBeTakenBack(t *testing.T) {
 	t.Parallel()
 
-	f := newFleet(t, acctest.New(t, acctest.CLIs()[0]), asForEach, 1, 1).up()
+	f := newFleet(t, acctest.New(t, testcli.Names()[0]), asForEach, 1, 1).up()
 	worker, talosconfig := f.machines[1], f.Attr(genConfig, "talos_config")
 	original, oldKubernetes := worker.Config(), kubernetesClient(f.Stack)
 	enter := func(phase string) { f.config = rotateCA(phase, "talos = false") }
@@ -214,7 +215,7 @@ func TestAPhaseNeedsEveryNodeAndCanBeTakenBack(t *testing.T) {
 func TestRotatedSecretsGoBackIntoGenSecrets(t *testing.T) {
 	t.Parallel()
 
-	s := acctest.New(t, acctest.CLIs()[0]).AsProcess()
+	s := acctest.New(t, testcli.Names()[0]).AsProcess()
 	s.Write("new.yaml", freshSecrets(t))
 
 	endpoint := talostest.NewNetwork(t).KubernetesEndpoint()
@@ -252,7 +253,7 @@ func rotatedStack(t *testing.T, endpoint, block string) string {
 func TestEphemeralGenConfigRotates(t *testing.T) {
 	t.Parallel()
 
-	s := acctest.New(t, acctest.CLIs()[len(acctest.CLIs())-1])
+	s := acctest.New(t, testcli.Names()[len(testcli.Names())-1])
 	cluster := newRunningCluster(t, "v1.13.9", 1, 0)
 	n, fresh := cluster.controlPlanes[0], freshSecrets(t)
 	s.Write("new.yaml", fresh)
@@ -291,7 +292,7 @@ func TestEphemeralGenConfigRotates(t *testing.T) {
 func TestARotationGoesOnWhileWithSecretsIsUnknownAtPlan(t *testing.T) {
 	t.Parallel()
 
-	s := acctest.New(t, acctest.CLIs()[0])
+	s := acctest.New(t, testcli.Names()[0])
 	old := freshSecrets(t)
 	path, endpoint := s.Write("old.yaml", old), talostest.NewNetwork(t).KubernetesEndpoint()
 

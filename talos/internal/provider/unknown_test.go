@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"terraform-provider-talos/talos"
-	"terraform-provider-talos/talos/acctest"
+	"terraform-provider-talos/talos/internal/acctest"
+	"terraform-provider-talos/talos/internal/provider"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -74,7 +74,7 @@ func bodyOf(arguments map[string]string) string {
 func argumentsOf(t *testing.T, typeName string) []string {
 	t.Helper()
 
-	server, err := talos.NewServer("test")
+	server, err := provider.NewServer(provider.Options{Version: "test"})
 	require.NoError(t, err)
 	schemas, err := server.GetProviderSchema(t.Context(), &tfprotov5.GetProviderSchemaRequest{})
 	require.NoError(t, err)

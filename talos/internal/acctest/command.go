@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/internal/testcli"
 )
 
 // Command is a running CLI.
@@ -42,7 +44,7 @@ func (s *Stack) Start(command string, args ...string) *Command {
 	}
 
 	c := &Command{stack: s, stop: func() {}}
-	c.cmd = exec.CommandContext(s.t.Context(), Tool(s.t, s.CLI), append(words, args...)...)
+	c.cmd = exec.CommandContext(s.t.Context(), testcli.Tool(s.t, s.CLI), append(words, args...)...)
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = s.Dir, s.Environ(), &c.output, &c.output
 
 	if s.freshRunners {
@@ -88,7 +90,7 @@ func (s *Stack) Shell(script string) string {
 	s.t.Helper()
 
 	bin := s.t.TempDir()
-	require.NoError(s.t, os.Symlink(Tool(s.t, s.CLI), filepath.Join(bin, "tofu")))
+	require.NoError(s.t, os.Symlink(testcli.Tool(s.t, s.CLI), filepath.Join(bin, "tofu")))
 
 	cmd := exec.CommandContext(s.t.Context(), "sh", "-ec", script)
 	cmd.Dir = s.Dir

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/internal/testcli"
 )
 
 // Exec runs a program from PATH, which must succeed, and gives its standard output.
@@ -16,7 +18,7 @@ func Exec(t testing.TB, program string, args ...string) string {
 
 	var stderr bytes.Buffer
 
-	cmd := exec.CommandContext(t.Context(), Tool(t, program), args...)
+	cmd := exec.CommandContext(t.Context(), testcli.Tool(t, program), args...)
 	cmd.Stderr = &stderr
 
 	output, err := cmd.Output()

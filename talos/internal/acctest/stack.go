@@ -2,10 +2,8 @@
 package acctest
 
 import (
-	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/internal/testcli"
 	"terraform-provider-talos/talos"
 )
 
@@ -32,17 +31,12 @@ type Stack struct {
 	freshRunners bool
 }
 
-// CLIs gives the programs that tests run under: those that ACCTEST_CLIS lists, or else both.
-func CLIs() []string {
-	return strings.Fields(cmp.Or(os.Getenv("ACCTEST_CLIS"), "tofu terraform"))
-}
-
-// EachCLI runs a test under each of CLIs, in parallel.
+// EachCLI runs a test under each CLI, in parallel.
 func EachCLI(t *testing.T, test func(t *testing.T, s *Stack)) {
 	t.Helper()
 	t.Parallel()
 
-	for _, cli := range CLIs() {
+	for _, cli := range testcli.Names() {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
 			test(t, New(t, cli))
@@ -58,16 +52,6 @@ func New(t testing.TB, cli string) *Stack {
 	s.installProvider()
 
 	return s
-}
-
-// Tool finds a program on PATH, and fails the test without it.
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-
-	path, err := exec.LookPath(name)
-	require.NoError(t, err, "run make test, which installs the tools")
-
-	return path
 }
 
 // AsProcess has the CLI start the provider as a process of its own, as in real use. It is slower,
