@@ -2,6 +2,7 @@ package acctest
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,9 +48,7 @@ func (s *Stack) Start(command string, args ...string) *Command {
 	c.cmd = exec.CommandContext(s.t.Context(), testcli.Tool(s.t, s.CLI), append(words, args...)...)
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = s.Dir, s.Environ(), &c.output, &c.output
 
-	if s.freshRunners {
-		c.cmd.Env = append(c.cmd.Env, "TMPDIR="+s.emptyFolder())
-	}
+	c.cmd.Env = append(c.cmd.Env, "TMPDIR="+cmp.Or(s.sharedTemp, s.emptyFolder()))
 
 	if !s.asProcess {
 		var reattach string

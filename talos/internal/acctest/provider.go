@@ -98,7 +98,7 @@ func providerOptions(environment []string) provider.Options {
 		variables[name] = value
 	}
 
-	options := provider.Options{Version: version}
+	options := provider.Options{Version: version, Temp: variables["TMPDIR"]}
 	options.ClockShift, _ = time.ParseDuration(variables[clockShiftVariable]) // Zero where it is unset.
 
 	if variables[quickPaceVariable] == "true" {

@@ -9,13 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// OnFreshRunners has the commands that follow run as in a pipeline: each gets an empty temporary folder, and
-// an apply or a destroy is a saved plan that a second command applies. It implies AsProcess.
+// OnFreshRunners has the commands that follow run as in a pipeline: an apply or a destroy is a saved plan that
+// a second command applies. It implies AsProcess.
 func (s *Stack) OnFreshRunners() *Stack {
 	s.freshRunners = true
 
 	return s.AsProcess()
 }
+
+// ShareTemp gives the commands that follow one temporary folder, for a test of locks. Otherwise each gets an empty one.
+func (s *Stack) ShareTemp() { s.sharedTemp = s.emptyFolder() }
 
 // run gives what the command printed, after what its plan printed if that was a command of its own.
 func (s *Stack) run(command string, args ...string) (string, error) {

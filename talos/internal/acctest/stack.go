@@ -29,6 +29,7 @@ type Stack struct {
 	initialised bool
 
 	freshRunners bool
+	sharedTemp   string
 }
 
 // EachCLI runs a test under each CLI, in parallel.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -15,15 +16,24 @@ type Node struct {
 	Addresses []string
 	// InternalIPs are those of its addresses that are on the machine itself.
 	InternalIPs []string
+
+	ControlPlane, Ready bool
+	// Talos is not set for a Node of another system, such as a virtual kubelet.
+	Talos bool
 }
 
 // Nodes lists the Node objects, asking once.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	list, err := fetch[struct {
 		Items []struct {
-			Metadata struct{ Name string }
-			Status   struct {
-				Addresses []struct{ Type, Address string }
+			Metadata struct {
+				Name   string
+				Labels map[string]string
+			}
+			Status struct {
+				Addresses  []struct{ Type, Address string }
+				Conditions []struct{ Type, Status string }
+				NodeInfo   struct{ OSImage string }
 			}
 		}
 	}](ctx, c.request(http.MethodGet, "api/v1").Resource("nodes"))
@@ -34,7 +44,12 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	nodes := make([]Node, len(list.Items))
 
 	for i, item := range list.Items {
-		nodes[i].Name = item.Metadata.Name
+		nodes[i].Name, nodes[i].Talos = item.Metadata.Name, strings.HasPrefix(item.Status.NodeInfo.OSImage, "Talos")
+		_, nodes[i].ControlPlane = item.Metadata.Labels["node-role.kubernetes.io/control-plane"]
+
+		for _, condition := range item.Status.Conditions {
+			nodes[i].Ready = nodes[i].Ready || condition.Type == "Ready" && condition.Status == "True"
+		}
 
 		for _, entry := range item.Status.Addresses {
 			nodes[i].Addresses = append(nodes[i].Addresses, entry.Address)

@@ -44,14 +44,6 @@ func (c *Config) Fingerprint() string {
 	return hex.EncodeToString(mac.Sum(nil)[:8])
 }
 
-// ChangeDigest is equal for the nodes of a cluster on which the same paths get the same values.
-func (c *Config) ChangeDigest(next *Config) string {
-	m := next.meaning()
-	mac := hmac.New(sha256.New, m.key)
-	m.writeTo(mac, c.ChangedPaths(next))
-	return hex.EncodeToString(mac.Sum(nil)[:8])
-}
-
 // ChangedPaths returns, sorted, the keys of Summary whose values differ in next.
 func (c *Config) ChangedPaths(next *Config) []string { return c.meaning().changedPaths(next.meaning()) }
 

@@ -93,6 +93,15 @@ func IsRetryable(err error) bool {
 	return ok && e.cause == nil && (e.Kind <= Untrusted || e.tolerated)
 }
 
+// Ignore gives nil for an error of one of the kinds.
+func Ignore(err error, kinds ...Kind) error {
+	if Is(err, kinds...) {
+		return nil
+	}
+
+	return err
+}
+
 // Tolerate makes err retryable if it is of one of the kinds.
 func Tolerate(err error, kinds ...Kind) error {
 	e, ok := errors.AsType[*Error](err)

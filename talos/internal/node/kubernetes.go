@@ -19,16 +19,19 @@ import (
 
 var staticPodStatuses = resourceType{"k8s", "StaticPodStatuses.kubernetes.talos.dev"}
 
-// APIServerPod is a control plane's kube-apiserver, as its kubelet last reported it. It is zero if there is none.
-type APIServerPod struct {
-	Ready       bool
-	Tag         string // of its image; "" if the runtime names that by digest alone
-	ContainerID string
+// Pod is a static pod, as its kubelet last reported it. It is zero if there is none.
+type Pod struct {
+	Exists, Ready bool
+	Tag           string // of its image; "" if the runtime names that by digest alone
+	ContainerID   string
 }
 
-// APIServerPod reads the state of the node's API server, without dialling Kubernetes.
-func (c *Client) APIServerPod(ctx context.Context) (APIServerPod, error) {
-	pods, err := listSpecs[struct {
+// Pods are those of a control plane.
+type Pods struct{ APIServer, ControllerManager, Scheduler Pod }
+
+// Pods reads the state of the node's control plane, without dialling Kubernetes.
+func (c *Client) Pods(ctx context.Context) (pods Pods, err error) {
+	statuses, err := listSpecs[struct {
 		Conditions        []struct{ Type, Status string }
 		ContainerStatuses []struct {
 			Image       string
@@ -36,22 +39,27 @@ func (c *Client) APIServerPod(ctx context.Context) (APIServerPod, error) {
 		} `yaml:"containerStatuses"`
 	}](ctx, c, staticPodStatuses)
 
-	var pod APIServerPod
-
-	for _, status := range pods {
-		if !strings.HasPrefix(status.id, "kube-system/kube-apiserver") || len(status.spec.ContainerStatuses) == 0 {
-			continue
+	for _, status := range statuses {
+		pod := Pod{Exists: true}
+		if containers := status.spec.ContainerStatuses; len(containers) > 0 {
+			pod.Tag, pod.ContainerID = tagOf(containers[0].Image), containers[0].ContainerID
 		}
-
-		container := status.spec.ContainerStatuses[0]
-		pod = APIServerPod{Tag: tagOf(container.Image), ContainerID: container.ContainerID}
 
 		for _, condition := range status.spec.Conditions {
 			pod.Ready = pod.Ready || condition.Type == "Ready" && condition.Status == "True"
 		}
+
+		switch {
+		case strings.HasPrefix(status.id, "kube-system/kube-apiserver"):
+			pods.APIServer = pod
+		case strings.HasPrefix(status.id, "kube-system/kube-controller-manager"):
+			pods.ControllerManager = pod
+		case strings.HasPrefix(status.id, "kube-system/kube-scheduler"):
+			pods.Scheduler = pod
+		}
 	}
 
-	return pod, err
+	return pods, err
 }
 
 func tagOf(image string) string {

@@ -29,7 +29,9 @@ func GaveUp(last, cause error, waited time.Duration) error {
 	if errors.Is(cause, context.Canceled) {
 		final.Problem, final.Hint = "interrupted while still "+e.Problem, ""
 	} else {
-		final.Problem = "still " + e.Problem + " after " + brief(waited)
+		// The time belongs to the state, and not to the reason for it.
+		state, _, _ := strings.Cut(e.Problem, ", as ")
+		final.Problem = "still " + state + " after " + brief(waited) + e.Problem[len(state):]
 	}
 
 	return &final

@@ -2,7 +2,6 @@ package provider_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -22,17 +21,6 @@ const (
 	patience = 2 * time.Minute
 	tick     = 10 * time.Millisecond
 )
-
-// shortTempDir leaves room for the name of a provider's socket.
-func shortTempDir(t *testing.T) string {
-	t.Helper()
-
-	folder, err := os.MkdirTemp("", "")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-
-	return folder
-}
 
 func TestARemovedResourceWarnsOfItsWipe(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
@@ -72,7 +60,8 @@ func TestAClusterWithoutEtcdIsWarnedOfOnEveryPlan(t *testing.T) {
 
 		f.machines[0].Wipe()
 		f.machines[0].Inject(talostest.NeverJoins)
-		assert.NotContains(t, f.up().plan(), warning, "the others have it")
+		require.NoError(t, f.machines[0].SetConfig(f.machines[1].Config()))
+		assert.NotContains(t, f.plan(), warning, "the others have it")
 
 		f.edit(func(m *machine) { m.Wipe() })
 		f.up()

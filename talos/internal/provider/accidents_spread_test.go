@@ -14,35 +14,19 @@ import (
 
 // These tests make a bad change, and retry it.
 
-const heldBack = "has not come back from this change"
+const heldBack = "held back"
 
 func harmful(config string) bool { return strings.Contains(config, "harmful") }
 
-// elsewhere has the commands that follow run as on another machine, with nothing but state in common.
-func (f *fleet) elsewhere() { f.Setenv("TMPDIR", shortTempDir(f.t)) }
-
-// retry runs a failed apply again, in ways that change the order of the nodes and what is known of them.
+// retry runs a failed apply again, in another order and with less known of the nodes.
 func (f *fleet) retry() {
 	f.t.Helper()
-
-	for _, args := range [][]string{nil, {"-parallelism=1", "-refresh=false"}} {
-		f.elsewhere()
-		assert.Contains(f.t, f.fails("apply", args...), heldBack)
-	}
-}
-
-func newFleetOfProcesses(t *testing.T, s *acctest.Stack, form layout, controlPlanes, workers int) *fleet {
-	t.Helper()
-
-	f := newFleet(t, s.AsProcess(), form, controlPlanes, workers).up()
-	f.hurry()
-
-	return f
+	assert.Contains(f.t, f.fails("apply", "-parallelism=2", "-refresh=false"), heldBack)
 }
 
 func TestAMistypedAPIServerImageBreaksOneHoweverOftenItIsRetried(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
-		f := newFleetOfProcesses(t, s, form, 3, 0)
+		f := newHurriedFleet(t, s, form, 3, 0)
 		f.edit(func(m *machine) { m.Inject(talostest.APIServerFails) })
 
 		image := func(name string) {
@@ -68,7 +52,7 @@ func TestAMistypedAPIServerImageBreaksOneHoweverOftenItIsRetried(t *testing.T) {
 
 func TestARebootThatWorkersDoNotSurviveKillsOneHoweverOftenItIsRetried(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
-		f := newFleetOfProcesses(t, s, form, 1, 3)
+		f := newHurriedFleet(t, s, form, 1, 3)
 
 		// Each gets a value of its own, so no two changes are quite the same.
 		f.edit(func(m *machine) {
@@ -90,16 +74,15 @@ func TestARebootThatWorkersDoNotSurviveKillsOneHoweverOftenItIsRetried(t *testin
 	})
 }
 
-func TestNetworkAndKubeletChangesReachMaxUnavailableWorkersAtATime(t *testing.T) {
+func TestNetworkAndKubeletChangesReachOneWorkerFirst(t *testing.T) {
 	for name, patch := range map[string]string{
 		"network": `{ machine = { network = { extraHostEntries = [{ ip = "127.0.0.9", aliases = ["harmful"] }] } } }`,
 		"kubelet": `{ machine = { kubelet = { image = "ghcr.io/siderolabs/harmful:v1.34.3" } } }`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
-				f := newFleet(t, s, form, 1, 4).up()
+				f := newHurriedFleet(t, s, form, 1, 3)
 				f.provider = "max_unavailable = 2"
-				f.hurry()
 
 				f.edit(func(m *machine) {
 					if m.role == workerRole {
@@ -109,34 +92,27 @@ func TestNetworkAndKubeletChangesReachMaxUnavailableWorkersAtATime(t *testing.T)
 				})
 				f.fails("apply")
 				f.fails("apply")
-				assert.Equal(t, 2, f.running("harmful"))
+				assert.Equal(t, 1, f.running("harmful"))
 			})
 		})
 	}
 }
 
-func TestANodeThatIsDownForAnotherReasonHoldsNothingBack(t *testing.T) {
+func TestAVictimTakesItsCorrectionBeforeTheOthersChange(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
-		f := newFleet(t, s, form, 1, 3).up()
-		f.hurry()
-
+		f := newHurriedFleet(t, s, form, 1, 3)
 		victim := &f.machines[1]
-		victim.UnreachableWhen(harmful)
-		victim.patch = envPatch("harmful")
+		victim.KubeletFailsWhen(harmful)
+		victim.patch = `{ machine = { kubelet = { extraArgs = { harmful = "true" } } } }`
 		f.fails("apply")
 
 		f.timeout = "2m"
-		f.machines[2].patch, f.machines[3].patch = `{ machine = { env = { OTHER = "wanted" } } }`, `{ machine = { env = { OTHER = "wanted" } } }`
-		victim.patch = envPatch("corrected")
+		f.machines[2].patch, f.machines[3].patch, victim.patch = envPatch("wanted"), envPatch("wanted"), envPatch("corrected")
 		f.write()
-
-		apply := f.Stack.Start("apply")
-		require.Eventually(t, func() bool { return f.running("wanted") == 2 }, patience, tick)
-		victim.Heal()
-
-		output, err := apply.Wait()
-		require.NoError(t, err, output)
+		f.Apply()
+		assert.Equal(t, 2, f.running("wanted"))
 		assert.Equal(t, 1, f.running("corrected"))
+		assert.Equal(t, 1, f.MaxWorkersDisrupted())
 	})
 }
 
@@ -157,9 +133,8 @@ func TestABadUpgradeKillsOneWorkerHoweverOftenItIsRetried(t *testing.T) {
 			n.Inject(talostest.NeverReturns)
 		}
 
-		// A failed create stores nothing, so only the machine that ran it remembers.
 		configure("v1.13.9")
-		s.AsProcess().Fails("apply")
+		s.Fails("apply")
 		assert.Contains(t, s.Fails("apply"), heldBack)
 		assert.Equal(t, 1, victims())
 
@@ -177,7 +152,6 @@ func TestABadUpgradeKillsOneWorkerHoweverOftenItIsRetried(t *testing.T) {
 
 		configure("v1.13.10")
 		s.Fails("apply")
-		s.Setenv("TMPDIR", shortTempDir(t))
 		assert.Contains(t, s.Fails("apply"), heldBack)
 		assert.Equal(t, 1, victims())
 	})

@@ -8,8 +8,10 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 )
 
 const applyConfigName = "a talos_apply_config"
@@ -49,7 +51,7 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 		spec.role = machineconfig.Role(c.Next.Role.Value)
 
-		return s.planNode(ctx, c, spec.keep(credentials, "", "", state))
+		return s.planNode(ctx, c, spec.wanted(credentials, "", "", state))
 	}
 
 	patched, config, err := s.planConfig(c, state)
@@ -58,16 +60,16 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 	}
 
 	spec.role = config.Role()
-	keep := spec.keep(credentials, patched.Config, c.Next.ConfigDigest.Value, state)
-	keep.From, keep.Pending, keep.CAs = s.possibleMove(c, spec), s.configPending(c, spec, config), config.Trust().EachTalosCA()
+	wanted := spec.wanted(credentials, patched.Config, c.Next.ConfigDigest.Value, state)
+	wanted.From, wanted.Pending, wanted.CAs = s.possibleMove(c, spec), s.configPending(c, spec, config), config.Trust().EachTalosCA()
 
-	adviseOfConfig(c, patched, config, keep.Pending)
+	adviseOfConfig(c, patched, config, wanted.Pending)
 
-	if keep.Pending && credentials.Cluster() == "" {
-		keep.Credentials = s.borrowCredentials(patched.Config, config)
+	if wanted.Pending && credentials.Cluster() == "" {
+		wanted.Credentials = s.borrowCredentials(patched.Config, config)
 	}
 
-	return s.planNode(ctx, c, keep)
+	return s.planNode(ctx, c, wanted)
 }
 
 // currentNodeState is zero where the address is new, or may be.
@@ -84,7 +86,7 @@ func (s *session) storedNodeState(c *applyConfigCall) nodeState {
 
 	return nodeState{
 		applied: c.Prior.Applied.Value, nodeID: c.Prior.NodeID.Value, mode: rollout.Mode(c.Prior.Mode.Value),
-		hardware: s.hardwareOf(hardware.Get(c.Operation)[onlyNode], spec), failure: failureOf(c.Operation),
+		hardware: s.hardwareOf(hardware.Get(c.Operation)[onlyNode], spec), changed: changed.Get(c.Operation)[onlyNode],
 	}
 }
 
@@ -100,12 +102,12 @@ func (s *session) storedRemoval(c *applyConfigCall) rollout.Removal {
 	return spec.removal(credentials, s.storedNodeState(c))
 }
 
-func (s *session) planNode(ctx context.Context, c *applyConfigCall, keep rollout.Keep) error {
-	keep.New, keep.SyncUserManifests = c.Creating(), c.Next.SyncManifests.Value
-	keep.Installed = moved(c) && installedAt.Get(c.Operation) == c.Next.spelled()
+func (s *session) planNode(ctx context.Context, c *applyConfigCall, wanted plan.Wanted) error {
+	wanted.New, wanted.SyncUserManifests = c.Creating(), c.Next.SyncManifests.Value
+	wanted.Installed = moved(c) && installedAt.Get(c.Operation) == c.Next.spelled()
 	// A create fails unless a control plane answers, so one from before node IDs has been seen too.
-	keep.WasConfigured = !s.currentNodeState(c).takesAnyMachine()
-	intent := rollout.Intent{Name: applyConfigName, Keeps: []rollout.Keep{keep}}
+	wanted.WasConfigured = !s.currentNodeState(c).takesAnyMachine()
+	intent := plan.Intent{Name: applyConfigName, Wanted: []plan.Wanted{wanted}}
 
 	if !c.Creating() {
 		intent.Holds = []rollout.Removal{s.storedRemoval(c)}
@@ -116,7 +118,7 @@ func (s *session) planNode(ctx context.Context, c *applyConfigCall, keep rollout
 	}
 
 	err := s.planIntent(ctx, c.Operation, intent)
-	if moved(c) && s.coordinator.MayReset(rosterTicket.Get(c.Operation)) {
+	if moved(c) && s.planner.MayReset(rosterTicket.Get(c.Operation)) {
 		c.Next.DisplacedNode.SetUnknown()
 	}
 
@@ -132,7 +134,7 @@ func (s *session) planDestroyApplyConfig(ctx context.Context, c *applyConfigCall
 
 	holds := []rollout.Removal{s.storedRemoval(c)}
 
-	return s.planIntent(ctx, c.Operation, rollout.Intent{Name: applyConfigName, Releases: holds, Holds: holds, Destroys: true})
+	return s.planIntent(ctx, c.Operation, plan.Intent{Name: applyConfigName, Releases: holds, Holds: holds, KeyPlan: roster.KeyPlan{Destroys: true}})
 }
 
 // wantedConfig patches and validates the config, which write-only HCL gives at plan and apply alone.

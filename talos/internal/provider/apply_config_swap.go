@@ -5,7 +5,10 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/safety"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -19,12 +22,12 @@ func moved(c *applyConfigCall) bool { return c.Next.movedFrom(c.Prior.nodeAddres
 func mayReset(c *applyConfigCall) bool { return !c.Next.DisplacedNode.IsKnown() }
 
 // possibleMove gives the machine in state, if the new config may be what gives it the new address.
-func (s *session) possibleMove(c *applyConfigCall, spec nodeSpec) *rollout.Member {
+func (s *session) possibleMove(c *applyConfigCall, spec nodeSpec) *observe.Machine {
 	if earlier, _ := c.Prior.spec(); !moved(c) || !spec.mayBe(earlier) {
 		return nil
 	}
 
-	return new(s.storedRemoval(c).Member)
+	return new(s.storedRemoval(c).Machine)
 }
 
 // leftBehind is the machine at the old address. Turning reset_on_destroy off along with the address spares it.
@@ -40,30 +43,30 @@ func (s *session) leftBehind(c *applyConfigCall) rollout.Removal {
 }
 
 // checkSwap refuses, before the new machine is changed, what resetLeftBehind would refuse afterwards.
-func (s *session) checkSwap(ctx context.Context, c *applyConfigCall, successor rollout.Member) error {
+func (s *session) checkSwap(ctx context.Context, c *applyConfigCall, successor observe.Machine) error {
 	if !moved(c) || mayReset(c) {
 		return nil
 	}
 
-	if removal := s.leftBehind(c); removal.Wipe != "" && !s.coordinator.IsDead(removal.Target) {
-		return rollout.CheckSwap(ctx, removal.Member, successor)
+	if removal := s.leftBehind(c); removal.Wipe != "" && !s.coordinator.IsDead(removal.Target.Node) {
+		return preflight.Swap(ctx, removal.Machine, successor)
 	}
 
 	return nil
 }
 
-func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, successor rollout.Kept) error {
+func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, successor rollout.Staying) error {
 	removal, permitted := s.leftBehind(c), mayReset(c)
 	c.Next.DisplacedNode = c.Prior.DisplacedNode
 
-	dead := s.coordinator.IsDead(removal.Target)
-	if removal.Wipe == "" && !dead || removal.NodeID != "" && removal.NodeID == successor.NodeID {
+	dead := s.coordinator.IsDead(removal.Target.Node)
+	if removal.Wipe == "" && !dead || safety.SameMachine(removal.Identity(), successor.Identity()) == safety.Yes {
 		return nil
 	}
 
 	// Terraform destroys a machine that it replaces before it updates what refers to it.
 	if answered.Get(c.Operation) && removal.Role == machineconfig.Worker && !dead {
-		if seen := rollout.Observe(ctx, []rollout.Member{removal.Member})[0]; node.Is(seen.Err, node.Unreachable) {
+		if seen := observe.Observe(ctx, removal.Machine); node.Is(seen.Err, node.Unreachable) {
 			c.Warnf("node %s: was not reset, because it has stopped answering since the plan; it is assumed to be destroyed", removal.Target)
 
 			return nil
@@ -71,13 +74,13 @@ func (s *session) resetLeftBehind(ctx context.Context, c *applyConfigCall, succe
 	}
 
 	request := rollout.ResetRequest{
-		Removals: []rollout.Removal{removal}, Kept: []rollout.Kept{successor}, Timeout: c.DeleteTimeout(),
+		Removals: []rollout.Removal{removal}, Staying: []rollout.Staying{successor}, Timeout: c.DeleteTimeout(),
 		Endpoints: s.talosconfigEndpoints(c.Config.ownCredentials),
 	}
 
 	switch {
 	case installedAt.Get(c.Operation) != c.Next.spelled():
-		request.Refusal = rollout.ErrForeignSuccessor(removal.Target, successor.Target)
+		request.Refusal = preflight.ErrForeignSuccessor(removal.Target, successor.Target)
 	case !permitted:
 		request.Refusal = node.Errorf(removal.Target, "was not reset, because it did not answer the plan").WithHint("plan and apply again")
 	}

@@ -10,12 +10,12 @@ import (
 // warnOfUnusedSnapshot holds back at plan unless the node has etcd data: Terraform plans an update before a
 // replacement too, and shows that update's warnings.
 func (s *session) warnOfUnusedSnapshot(ctx context.Context, c *bootstrapCall) {
-	member := s.plannedMember(c.Prior.connection, c.Config.connection)
-	if member.Target == (node.Target{}) || member.Credentials.Cluster() == "" {
+	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
+	if machine.Target == (node.Target{}) || machine.Credentials.Cluster() == "" {
 		return
 	}
 
-	if hasData, _ := ask(ctx, member, refreshLimit, (*node.Client).HasEtcdData); hasData {
+	if hasData, _ := ask(ctx, machine, refreshLimit, (*node.Client).HasEtcdData); hasData {
 		c.Warn(errUnusedSnapshot)
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/problem"
-	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -136,12 +136,12 @@ func addressesOf(argument string, list attr.List) ([]node.Address, error) {
 	return addresses, nil
 }
 
-// member gives the node with credentials for it.
-func (s *session) member(c connection) (rollout.Member, error) {
+// machine gives the node with credentials for it.
+func (s *session) machine(c connection) (observe.Machine, error) {
 	target, targetErr := c.target("node")
 	credentials, credentialsErr := s.credentials(c.ownCredentials)
 
-	return rollout.Member{Target: target, Credentials: credentials}, errors.Join(targetErr, credentialsErr)
+	return observe.Machine{Target: target, Credentials: credentials}, errors.Join(targetErr, credentialsErr)
 }
 
 // checkConnection refuses at plan what can be known to be wrong. It reads no file and dials nothing.
@@ -165,18 +165,18 @@ func (s *session) checkConnection(prior, config connection) error {
 	return errors.Join(targetErr, credentialsErr)
 }
 
-// plannedMember has no target while the address is unknown.
-func (s *session) plannedMember(prior, config connection) rollout.Member {
-	member := rollout.Member{Credentials: s.plannedCredentials(prior.ownCredentials, config.ownCredentials)}
+// plannedMachine has no target while the address is unknown.
+func (s *session) plannedMachine(prior, config connection) observe.Machine {
+	machine := observe.Machine{Credentials: s.plannedCredentials(prior.ownCredentials, config.ownCredentials)}
 	if config.nodeAddress.known() {
-		member.Target, _ = config.target("node") // checkConnection reports a bad one.
+		machine.Target, _ = config.target("node") // checkConnection reports a bad one.
 	}
 
-	return member
+	return machine
 }
 
-// importedMember reads an import ID, NODE or NODE@ENDPOINT. An import has only the provider's credentials.
-func (s *session) importedMember(id string) (nodeAddress, rollout.Member, error) {
+// importedMachine reads an import ID, NODE or NODE@ENDPOINT. An import has only the provider's credentials.
+func (s *session) importedMachine(id string) (nodeAddress, observe.Machine, error) {
 	address, endpoint, _ := strings.Cut(id, "@")
 
 	imported := nodeAddress{Node: attr.New(address)}
@@ -186,16 +186,16 @@ func (s *session) importedMember(id string) (nodeAddress, rollout.Member, error)
 
 	target, err := node.NewTarget(endpoint, address)
 	if err != nil {
-		return imported, rollout.Member{}, fmt.Errorf("the import ID must be a node's address, or NODE@ENDPOINT: %w", err)
+		return imported, observe.Machine{}, fmt.Errorf("the import ID must be a node's address, or NODE@ENDPOINT: %w", err)
 	}
 
 	if !s.hasCredentials() {
-		return imported, rollout.Member{}, errors.New("an import needs the provider's credentials: set TALOSCONFIG, or the provider's talos_config_path")
+		return imported, observe.Machine{}, errors.New("an import needs the provider's credentials: set TALOSCONFIG, or the provider's talos_config_path")
 	}
 
 	credentials, err := s.credentials(ownCredentials{})
 
-	return imported, rollout.Member{Target: target, Credentials: credentials}, err
+	return imported, observe.Machine{Target: target, Credentials: credentials}, err
 }
 
 // warnUnrefreshed says why a refresh keeps state: unreachable is not deleted.
@@ -205,9 +205,9 @@ func warnUnrefreshed(op *sdkserver.Operation, err error) {
 	}
 }
 
-// ask is node.Visit for a member and a method of the client.
-func ask[T any](ctx context.Context, member rollout.Member, limit time.Duration, question func(*node.Client, context.Context) (T, error)) (T, error) {
-	return node.Visit(ctx, member.Target, member.Credentials, limit, func(ctx context.Context, client *node.Client) (T, error) {
+// ask is node.Visit for a machine and a method of the client.
+func ask[T any](ctx context.Context, machine observe.Machine, limit time.Duration, question func(*node.Client, context.Context) (T, error)) (T, error) {
+	return node.Visit(ctx, machine.Target, machine.Credentials, limit, func(ctx context.Context, client *node.Client) (T, error) {
 		return question(client, ctx)
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -34,7 +34,14 @@ func pendingRemovalsOf(addresses []string) (p pendingRemovals) {
 var seenControlPlanes = sdkserver.Note[[]node.Target]{Name: "control_planes", Transient: true}
 
 // nodeHolder is a model that holds nodes.
-type nodeHolder interface{ heldAddresses() []string }
+type nodeHolder interface {
+	heldAddresses() []string
+	// resetsOnDestroy reports whether its destroy resets a node without knowing the cluster's others.
+	resetsOnDestroy() bool
+}
+
+func (m applyConfigModel) resetsOnDestroy() bool { return m.ResetOnDestroy.Value }
+func (genConfigModel) resetsOnDestroy() bool     { return false }
 
 func (m applyConfigModel) heldAddresses() []string { return []string{m.spelled()} }
 
@@ -49,17 +56,17 @@ func (m genConfigModel) heldAddresses() (addresses []string) {
 func (s *session) isDeadAddress(text string) bool {
 	address, err := node.ParseAddress(text)
 
-	return err == nil && s.coordinator.IsDead(node.Direct(address))
+	return err == nil && s.coordinator.IsDead(address)
 }
 
-// carryControlPlanes lets a resource reach the cluster of its dead node. An apply plans an update again, and keeps
-// only what the refresh has noted. With -refresh=false, a destroy has only what its plan has.
+// carryControlPlanes lets a resource reach the cluster of a node that is dead or blank. An apply plans an update again, and
+// keeps only what the refresh has noted. With -refresh=false, a destroy has only what its plan has.
 func carryControlPlanes[M nodeHolder](s *session, r sdkserver.Resource[M]) sdkserver.Resource[M] {
-	noting := func(step sdkserver.Step[M]) sdkserver.Step[M] {
+	noting := func(always bool, step sdkserver.Step[M]) sdkserver.Step[M] {
 		return func(ctx context.Context, c *sdkserver.Call[M]) error {
 			err := step(ctx, c)
-			if slices.ContainsFunc(c.Prior.heldAddresses(), s.isDeadAddress) {
-				seenControlPlanes.Set(c.Operation, s.coordinator.ControlPlanes(ctx))
+			if always && c.Prior.resetsOnDestroy() || slices.ContainsFunc(c.Prior.heldAddresses(), s.isDeadAddress) {
+				seenControlPlanes.Set(c.Operation, s.coordinator.SeenControlPlanes(ctx))
 			}
 
 			return err
@@ -68,27 +75,31 @@ func carryControlPlanes[M nodeHolder](s *session, r sdkserver.Resource[M]) sdkse
 
 	using := func(step sdkserver.Step[M]) sdkserver.Step[M] {
 		return func(ctx context.Context, c *sdkserver.Call[M]) error {
-			s.coordinator.AddControlPlanes(seenControlPlanes.Get(c.Operation)...)
+			s.coordinator.AddPlannedControlPlanes(seenControlPlanes.Get(c.Operation)...)
 
 			return step(ctx, c)
 		}
 	}
 
-	r.Read, r.PlanDestroy = noting(r.Read), noting(r.PlanDestroy)
+	r.Read, r.PlanDestroy = noting(false, r.Read), noting(true, r.PlanDestroy)
 	r.Create, r.Update, r.Delete = using(r.Create), using(r.Update), using(r.Delete)
 
 	return r
 }
 
 // observeDead takes the control planes that the refresh has reached.
-func (s *session) observeDead(ctx context.Context, op *sdkserver.Operation, controlPlanes []rollout.Member) pendingRemovals {
-	pending, warnings := s.coordinator.ObserveDead(ctx, controlPlanes...)
+func (s *session) observeDead(ctx context.Context, op *sdkserver.Operation, controlPlanes []observe.Machine) pendingRemovals {
+	if len(controlPlanes) == 0 {
+		return pendingRemovals{}
+	}
+
+	pending, warnings := s.coordinator.Cluster(controlPlanes[0].Credentials).ObserveDead(ctx, controlPlanes...)
 	op.WarnAll(warnings)
 
 	return pendingRemovalsOf(pending)
 }
 
-func (s *session) removeDead(ctx context.Context, op *sdkserver.Operation, controlPlanes []rollout.Member) error {
+func (s *session) removeDead(ctx context.Context, op *sdkserver.Operation, controlPlanes []observe.Machine) error {
 	warnings, err := s.coordinator.RemoveDead(ctx, controlPlanes, op.Timeout())
 	op.WarnAll(warnings)
 
@@ -101,7 +112,7 @@ func (s *session) removeDeadVia(ctx context.Context, op *sdkserver.Operation, p 
 		return nil
 	}
 
-	now, err := s.member(config)
+	now, err := s.machine(config)
 	if err != nil {
 		return err
 	}
@@ -109,7 +120,7 @@ func (s *session) removeDeadVia(ctx context.Context, op *sdkserver.Operation, p 
 	earlier := now
 	earlier.Target, _ = prior.target("node") // An apply has used it.
 
-	return s.removeDead(ctx, op, []rollout.Member{now, earlier})
+	return s.removeDead(ctx, op, []observe.Machine{now, earlier})
 }
 
 func (c *cluster) removePendingDead(ctx context.Context) error {
@@ -122,11 +133,11 @@ func (c *cluster) removePendingDead(ctx context.Context) error {
 		return err
 	}
 
-	var controlPlanes []rollout.Member
+	var controlPlanes []observe.Machine
 
 	for _, n := range slices.Concat(c.after, c.before) {
 		if n.isControlPlane() {
-			controlPlanes = append(controlPlanes, n.member(credentials, nodeState{}))
+			controlPlanes = append(controlPlanes, n.machine(credentials, nodeState{}))
 		}
 	}
 
@@ -134,4 +145,6 @@ func (c *cluster) removePendingDead(ctx context.Context) error {
 }
 
 // leavesCluster reports whether the node's removal is more than forgetting it.
-func (s *session) leavesCluster(n nodeSpec) bool { return n.reset || s.coordinator.IsDead(n.target) }
+func (s *session) leavesCluster(n nodeSpec) bool {
+	return n.reset || s.coordinator.IsDead(n.target.Node)
+}

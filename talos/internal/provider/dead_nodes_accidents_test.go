@@ -71,7 +71,11 @@ func TestAccidentAControlPlaneThatWasWipedByHandJoinsOnceItIsListed(t *testing.T
 		wiped := f.machines[2]
 
 		wiped.Wipe()
-		assert.Contains(t, f.up().plan(), fmt.Sprintf("add %q to the provider's dead_nodes", wiped.Address()))
+		f.timeout = timeoutOfAtLeast(8)
+		assert.Contains(t, f.fails("apply"), "still without a vote in etcd")
+
+		f.timeout = "2m"
+		assert.Contains(t, f.plan(), fmt.Sprintf("add %q to the provider's dead_nodes", wiped.Address()))
 
 		// Of two ways to it, the slower is cancelled in the middle of its questions.
 		wiped.OnCall(func(method string) {
@@ -128,7 +132,6 @@ func TestAccidentAControlPlaneThatNeverJoinedLeavesNoNode(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		f := newFleet(t, s.OnFreshRunners(), asForEach, 2, 0)
 		f.machines[1].Inject(talostest.NeverJoins)
-		f.timeout = timeoutOfAtLeast(10)
 		f.up()
 		require.Len(t, nodeObjects(t, f.Network), 2)
 

@@ -70,12 +70,12 @@ func (m genConfigModel) specs() []nodeSpec {
 
 // statesOf reads what a plan or state knows of each node's machine.
 func (c *cluster) statesOf(m genConfigModel, nodes []nodeSpec) map[string]nodeState {
-	states, failed, machines := map[string]nodeState{}, failures.Get(c.Operation), hardware.Get(c.Operation)
+	states, found, machines := map[string]nodeState{}, changed.Get(c.Operation), hardware.Get(c.Operation)
 
 	for _, n := range nodes {
 		states[n.address] = nodeState{
 			applied: m.Applied.Value[n.address], nodeID: m.NodeIDs.Value[n.address], mode: n.mode,
-			hardware: c.hardwareOf(machines[n.address], n), failure: failed[n.address],
+			hardware: c.hardwareOf(machines[n.address], n), changed: found[n.address],
 		}
 	}
 
@@ -87,7 +87,6 @@ func (c *cluster) storeStates(states map[string]nodeState) {
 
 	for address, state := range states {
 		applied[address], nodeIDs[address], machines[address] = state.applied, state.nodeID, state.hardware
-		setFailure(c.Operation, address, state.failure)
 	}
 
 	c.Next.Applied.Set(applied)

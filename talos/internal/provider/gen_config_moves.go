@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // possibleMoves maps each added address to the removed one whose machine its config may move there. Blocks have no
@@ -55,11 +55,11 @@ func (c *cluster) hasStaticAddress(config string) bool {
 	return err == nil && len(parsed.StaticAddresses()) > 0
 }
 
-// memberAt gives the machine that state has at an address, or nil.
-func (c *cluster) memberAt(address string, credentials node.Credentials) *rollout.Member {
+// machineAt gives the machine that state has at an address, or nil.
+func (c *cluster) machineAt(address string, credentials node.Credentials) *observe.Machine {
 	if address == "" {
 		return nil
 	}
 
-	return new(c.removalsOf([]nodeSpec{byAddress(c.before)[address]}, credentials)[0].Member)
+	return new(c.removalsOf([]nodeSpec{byAddress(c.before)[address]}, credentials)[0].Machine)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/rollout"
 )
 
@@ -18,10 +19,7 @@ func (c *cluster) configureNodes(ctx context.Context, moves map[string]string) (
 
 	for _, n := range c.after {
 		state := earlier[n.address]
-		// A run that was killed after the node took this config may have left it cordoned.
-		mayBeCordoned := n.drain && c.Next.NodeConfigs.Value[n.address] != c.Prior.NodeConfigs.Value[n.address]
-
-		if (n.insecure || !c.Creating()) && (n.pending(wanted[n.address], state) || mayBeCordoned) {
+		if (n.insecure || !c.Creating()) && (n.pending(wanted[n.address], state) || state.changed) {
 			pending = append(pending, n)
 		}
 
@@ -35,9 +33,9 @@ func (c *cluster) configureNodes(ctx context.Context, moves map[string]string) (
 	for i, n := range pending {
 		state := earlier[n.address]
 
-		outcome, machine := rollout.Untouched, rollout.Machine{Failure: state.failure}
+		outcome, found := rollout.Untouched, rollout.Finding{}
 		if i < len(report.Outcomes) {
-			outcome, machine = report.Outcomes[i], report.Machines[i]
+			outcome, found = report.Outcomes[i], report.Findings[i]
 		}
 
 		// Until a move is done, the next apply needs the old address to send it again.
@@ -51,7 +49,7 @@ func (c *cluster) configureNodes(ctx context.Context, moves map[string]string) (
 			state.applied = appliedNothing
 		}
 
-		states[n.address] = state.after(outcome, machine, wanted[n.address])
+		states[n.address] = state.after(outcome, found, wanted[n.address])
 	}
 
 	planned := c.Next.NodeIDs
@@ -84,28 +82,34 @@ func (c *cluster) rollOut(ctx context.Context, pending []nodeSpec, moves map[str
 	request := rollout.Request{Timeout: c.Timeout(), Whole: true, SyncUserManifests: c.Next.SyncManifests.Value}
 	states, configs := c.earlier, c.Next.NodeConfigs.Value
 
-	var signers []rollout.Member
-
 	for _, n := range nodes {
-		if n.isControlPlane() {
-			signers = append(signers, n.member(credentials, nodeState{}))
+		if state := states[n.address]; n.isControlPlane() || state.nodeID != "" {
+			request.Nodes = append(request.Nodes, n.named(credentials, state))
+		}
+	}
+
+	for _, n := range c.removedNodes() {
+		if n.reset && n.isControlPlane() {
+			leaving := n.named(credentials, states[n.address])
+			leaving.Leaving = true
+			request.Nodes = append(request.Nodes, leaving)
 		}
 	}
 
 	for _, n := range pending {
 		change := n.change(credentials, configs[n.address], states[n.address])
 		change.MayBeAbsent = states[n.address].applied == "" && !n.insecure
-		change.From, change.Signers = c.memberAt(moves[n.address], credentials), signers
+		change.From = c.machineAt(moves[n.address], credentials)
 		change.SyncUserManifests = request.SyncUserManifests
 		request.Changes = append(request.Changes, change)
 	}
 
 	if controlPlane >= 0 && (c.Next.manifests().dueAfter(c.Prior.manifests(), c.Creating()) || c.coordinator.ManifestsPending(credentials)) {
-		request.SyncManifests = new(nodes[controlPlane].member(credentials, nodeState{}))
+		request.SyncManifests = new(nodes[controlPlane].machine(credentials, nodeState{}))
 	}
 
 	if controlPlane >= 0 && c.mayOweRestart() {
-		request.RestartWorkloads = new(nodes[controlPlane].member(credentials, nodeState{}))
+		request.RestartWorkloads = new(nodes[controlPlane].machine(credentials, nodeState{}))
 	}
 
 	if len(pending) == 0 && request.SyncManifests == nil && request.RestartWorkloads == nil {
@@ -127,22 +131,22 @@ func (c *cluster) observeNodes(ctx context.Context) error {
 		return err
 	}
 
-	c.coordinator.Refreshed(c.removalsOf(nodes, credentials))
+	c.planner.Refreshed(c.removalsOf(nodes, credentials)...)
 
 	states, configs := c.statesOf(c.Next, c.after), c.Next.NodeConfigs.Value
 	resummarise := map[string]*machineconfig.Config{}
 
-	members := make([]rollout.Member, len(nodes))
+	machines := make([]observe.Machine, len(nodes))
 	for i, n := range nodes {
-		members[i] = n.member(credentials, states[n.address])
+		machines[i] = n.machine(credentials, states[n.address])
 	}
 
-	var controlPlanes []rollout.Member // that answer
+	var controlPlanes []observe.Machine // that answer
 
-	for i, seen := range c.coordinator.Refresh(ctx, members) {
+	for i, seen := range c.coordinator.Refresh(ctx, machines...) {
 		n := nodes[i]
 		if seen.Active != "" && n.isControlPlane() {
-			controlPlanes = append(controlPlanes, members[i])
+			controlPlanes = append(controlPlanes, machines[i])
 		}
 
 		wanted, err := c.generator.Parse(configs[n.address])
@@ -150,7 +154,7 @@ func (c *cluster) observeNodes(ctx context.Context) error {
 			return err
 		}
 
-		state, drifted := c.refreshNode(ctx, c.Operation, n, members[i], states[n.address], seen, wanted.Fingerprint())
+		state, drifted := c.refreshNode(ctx, c.Operation, n, machines[i], states[n.address], seen, wanted.Fingerprint())
 
 		switch {
 		case drifted != nil:
@@ -160,6 +164,7 @@ func (c *cluster) observeNodes(ctx context.Context) error {
 		}
 
 		states[n.address] = state
+		noteChanged(c.Operation, n.address, state)
 	}
 
 	c.storeStates(states)

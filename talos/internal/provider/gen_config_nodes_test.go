@@ -73,7 +73,7 @@ func (c *blockCluster) failHalfway(t *testing.T) {
 	})
 	c.configure("two", timeoutsHCL(timeoutOfAtLeast(10), "update"))
 	assert.Contains(t, c.Fails("apply"), "node "+c.nodes[1].Address())
-	require.Equal(t, []any{"two", "one", "one", "one"}, c.stages(t))
+	require.Equal(t, []any{"two", "one", "two", "two"}, c.stages(t), "a silent node holds no label back")
 
 	c.nodes[0].OnCall(nil)
 	c.nodes[1].Heal()
@@ -135,7 +135,7 @@ func TestFailedUpdateIsRetriedOrReverted(t *testing.T) {
 		c.configure("one")
 		s.Apply("-refresh=false")
 		assert.Equal(t, []any{"one", "one", "one", "one"}, c.stages(t))
-		assert.Equal(t, 1, c.nodes[2].Calls("ApplyConfiguration"))
+		assert.Equal(t, 3, c.nodes[2].Calls("ApplyConfiguration"), "its install, the edit and the revert")
 		checkSecrets()
 		s.PlanEmpty()
 

@@ -52,8 +52,6 @@ func (c *cluster) removeNodes(ctx context.Context, moves map[string]string, abse
 	for _, n := range removed {
 		if c.leavesCluster(n) && !done[n.address] || unmoved[n.address] {
 			pending[n.address] = true
-		} else {
-			setFailure(c.Operation, n.address, nil)
 		}
 	}
 
@@ -129,7 +127,7 @@ func (c *cluster) resetNodes(ctx context.Context, nodes, kept []nodeSpec) (map[s
 
 	for _, n := range kept {
 		successor := earlier[n.address].applied == "" && !n.insecure
-		request.Kept = append(request.Kept, rollout.Kept{Member: n.member(credentials, now[n.address]), Role: n.role, Successor: successor})
+		request.Staying = append(request.Staying, rollout.Staying{Machine: n.machine(credentials, now[n.address]), Role: n.role, Successor: successor})
 	}
 
 	report, err := c.coordinator.Reset(ctx, request)

@@ -8,7 +8,10 @@ import (
 
 	"terraform-provider-talos/talos/internal/genconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 )
 
 // planNodeIDs leaves them to the apply when that may meet a machine that state does not know.
@@ -27,7 +30,7 @@ func (c *cluster) planNodeIDs() {
 // planNodes enters the node blocks into the roster, and says what the apply will do to running nodes.
 func (c *cluster) planNodes(ctx context.Context) error {
 	if !c.Next.Nodes.IsSet() && !c.Prior.Nodes.IsSet() && !c.Replacing() {
-		return c.planIntent(ctx, c.Operation, rollout.Intent{Keys: c.keys()})
+		return c.planIntent(ctx, c.Operation, plan.Intent{KeyPlan: roster.KeyPlan{Keys: c.keys()}})
 	}
 
 	credentials, err := c.plannedWorkingCredentials()
@@ -35,13 +38,13 @@ func (c *cluster) planNodes(ctx context.Context) error {
 		return err
 	}
 
-	keeps, err := c.keeps(credentials)
+	wanted, err := c.wanted(credentials)
 	if err != nil {
 		return err
 	}
 
-	return c.planIntent(ctx, c.Operation, rollout.Intent{
-		Name: c.rosterName(), Keys: c.keys(), Keeps: keeps,
+	return c.planIntent(ctx, c.Operation, plan.Intent{
+		Name: c.rosterName(), KeyPlan: roster.KeyPlan{Keys: c.keys()}, Wanted: wanted,
 		Releases: c.removalsOf(c.removedNodes(), credentials), Holds: c.removalsOf(c.before, credentials),
 	})
 }
@@ -64,14 +67,14 @@ func (c *cluster) rosterName() string {
 	return fmt.Sprintf("a node block of the talos_gen_config of cluster %q", c.Config.ClusterName.Value)
 }
 
-func (c *cluster) keeps(credentials node.Credentials) ([]rollout.Keep, error) {
+func (c *cluster) wanted(credentials node.Credentials) ([]plan.Wanted, error) {
 	if !c.Next.Nodes.IsKnown() && len(c.after) == 0 {
-		return []rollout.Keep{{Change: rollout.Change{Member: rollout.Member{Credentials: credentials}}, Pending: true, New: true}}, nil
+		return []plan.Wanted{{Change: rollout.Change{Machine: observe.Machine{Credentials: credentials}, New: true}, Pending: true}}, nil
 	}
 
 	nodes, states := c.after, c.earlier
 	moves := c.possibleMoves(c.generator.Drafts())
-	keeps := make([]rollout.Keep, len(nodes))
+	wanted := make([]plan.Wanted, len(nodes))
 
 	for i, n := range nodes {
 		config, digest := c.generator.Drafts()[n.address], ""
@@ -88,18 +91,18 @@ func (c *cluster) keeps(credentials node.Credentials) ([]rollout.Keep, error) {
 			}
 		}
 
-		keeps[i] = n.keep(credentials, config, digest, states[n.address])
-		keeps[i].Draft, keeps[i].From = c.generator.Drafts()[n.address], c.memberAt(moves[n.address], credentials)
-		keeps[i].SyncUserManifests = c.Next.SyncManifests.Value
-		keeps[i].Pending = keeps[i].Pending && (n.insecure || !c.Creating())
+		wanted[i] = n.wanted(credentials, config, digest, states[n.address])
+		wanted[i].Draft, wanted[i].From = c.generator.Drafts()[n.address], c.machineAt(moves[n.address], credentials)
+		wanted[i].SyncUserManifests = c.Next.SyncManifests.Value
+		wanted[i].Pending = wanted[i].Pending && (n.insecure || !c.Creating())
 
 		// Where the blocks are no more than before, an unknown address stands for one that is missing.
 		if n.address == "" {
-			keeps[i].New = len(nodes) > len(states)
+			wanted[i].New = len(nodes) > len(states)
 		}
 	}
 
-	return keeps, nil
+	return wanted, nil
 }
 
 func (c *cluster) planDestroy(ctx context.Context) error {
@@ -113,7 +116,7 @@ func (c *cluster) planDestroy(ctx context.Context) error {
 		return err
 	}
 
-	return c.planIntent(ctx, c.Operation, rollout.Intent{Name: c.rosterName(), Keys: c.keys(), Releases: holds, Holds: holds, Destroys: true})
+	return c.planIntent(ctx, c.Operation, plan.Intent{Name: c.rosterName(), KeyPlan: roster.KeyPlan{Keys: c.keys(), Destroys: true}, Releases: holds, Holds: holds})
 }
 
 // holds gives the machines in state.

@@ -10,7 +10,7 @@ import (
 	"terraform-provider-talos/talos/internal/genconfig"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -66,7 +66,7 @@ func (c *cluster) planRotation(ctx context.Context) error {
 		return err
 	}
 
-	doubt, err := c.coordinator.CheckCluster(ctx, rotation, kubeconfigs, known)
+	doubt, err := c.planner.CheckCluster(ctx, rotation, kubeconfigs, known)
 
 	switch {
 	case err != nil || change.Phase != machineconfig.NoPhase:
@@ -81,12 +81,12 @@ func (c *cluster) planRotation(ctx context.Context) error {
 	return err
 }
 
-func (s *session) enterPhase(op *sdkserver.Operation, change *genconfig.PhaseChange, begins bool) rollout.Rotation {
-	rotation := rollout.Rotation{
+func (s *session) enterPhase(op *sdkserver.Operation, change *genconfig.PhaseChange, begins bool) plan.Rotation {
+	rotation := plan.Rotation{
 		Trust: change.Trust, Before: change.Before, After: change.After, Other: change.Other, WayBack: change.WayBack,
 		Begins: begins, Reversible: change.Phase == machineconfig.PhaseAccept || !change.ChangesNodes(),
 	}
-	s.coordinator.PlanRotation(rotation)
+	s.planner.Rotate(rotation)
 
 	if change.NewKubernetesIssuer {
 		op.Warnf(podsLoseKubernetes)

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"terraform-provider-talos/talos/internal/attr"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -56,11 +56,11 @@ func prefixFor(secrets string) string {
 func (s *session) copyKeys(ctx context.Context, op *sdkserver.Operation, secrets string, made bool) (end func()) {
 	k, prefix := &s.copies, prefixFor(secrets)
 	if made {
-		s.coordinator.Notices().Post(prefix, "new")
+		s.coordinator.Roster.Notices.Post(prefix, "new")
 	}
 
 	path := filepath.Join(k.folder, fmt.Sprint(prefix, os.Getpid(), ".yaml"))
-	if _, exists := k.own()[path]; exists || k.folder == "" || prefix == "" || s.coordinator.Notices().Read(prefix) == "" {
+	if _, exists := k.own()[path]; exists || k.folder == "" || prefix == "" || s.coordinator.Roster.Notices.Read(prefix) == "" {
 		return func() {}
 	}
 
@@ -120,6 +120,6 @@ func (s *session) findKeyCopies(op *sdkserver.Operation) {
 		content, _ := os.ReadFile(path) // The warning is due all the same.
 
 		op.Warnf("%s holds secrets that may be in no state\n%s.", holder, wayOut)
-		s.coordinator.FoundKeys(rollout.Keys{Holder: holder, WayOut: wayOut, Stored: talosCAs(string(content))})
+		s.coordinator.Roster.FoundKeys(roster.Keys{Holder: holder, WayOut: wayOut, Stored: talosCAs(string(content))})
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 )
 
 const (
@@ -15,8 +15,8 @@ const (
 )
 
 // keysIn describes a resource's secrets to the roster.
-func keysIn(holder string, stored, planned attr.String) rollout.Keys {
-	keys := rollout.Keys{Holder: holder, WayOut: keepTheKeys, Stored: talosCAs(stored.Value)}
+func keysIn(holder string, stored, planned attr.String) roster.Keys {
+	keys := roster.Keys{Holder: holder, WayOut: keepTheKeys, Stored: talosCAs(stored.Value)}
 
 	keys.Planned = keys.Stored
 	if !planned.Equal(stored) {
@@ -36,6 +36,6 @@ func talosCAs(text string) []string {
 	return secrets.Trust().EachTalosCA()
 }
 
-func (c *cluster) keys() rollout.Keys {
+func (c *cluster) keys() roster.Keys {
 	return keysIn(fmt.Sprintf("the talos_gen_config of cluster %q", c.Prior.ClusterName.Value), c.Prior.Secrets, c.Next.Secrets)
 }

@@ -42,7 +42,7 @@ func outputsOf(kubeconfig node.Kubeconfig) kubeconfigOutputs {
 func (k kubeconfigOutputs) id() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(k.Raw.Value))) }
 
 func (s *session) fetchKubeconfig(ctx context.Context, c connection, limit time.Duration) (kubeconfigOutputs, error) {
-	member, err := s.member(c)
+	machine, err := s.machine(c)
 	if err != nil {
 		return kubeconfigOutputs{}, err
 	}
@@ -51,7 +51,7 @@ func (s *session) fetchKubeconfig(ctx context.Context, c connection, limit time.
 		return kubeconfigOutputs{}, errors.New("the provider's kubernetes_endpoint is known only after apply; add depends_on for what makes it")
 	}
 
-	kubeconfig, err := ask(ctx, member, limit, (*node.Client).Kubeconfig)
+	kubeconfig, err := ask(ctx, machine, limit, (*node.Client).Kubeconfig)
 	if err == nil {
 		kubeconfig, err = kubeconfig.Via(s.config.KubernetesEndpoint.Value)
 	}

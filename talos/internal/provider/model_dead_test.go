@@ -50,3 +50,7 @@ func (o *operator) judgeDead() {
 		require.Equal(o.t, addressesOf(o.withRole(controlPlaneRole)...), o.EtcdVoters(), "a control plane has not joined")
 	}
 }
+
+func (o *operator) deadWorkers() int {
+	return len(slices.DeleteFunc(slices.Clone(o.dead), func(m machine) bool { return m.role != workerRole }))
+}

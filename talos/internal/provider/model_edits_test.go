@@ -19,7 +19,7 @@ func (o *operator) makeEdit() {
 		{"add", o.add}, {"remove", o.remove}, {"swap", o.swap}, {"rename", o.rename}, {"reorder", o.reorder},
 		{"respell", o.respell}, {"make unknown", o.makeUnknown}, {"move", o.move}, {"replace", o.replace},
 		{"patch", o.patch}, {"upgrade Kubernetes", o.upgradeKubernetes}, {"upgrade Talos", o.upgradeTalos}, {"lose", o.lose},
-		{"die", o.die}, {"rotate the CAs", o.rotate},
+		{"label", o.addLabel}, {"die", o.die}, {"rotate the CAs", o.rotate},
 	}
 
 	for o.round++; ; {
@@ -156,6 +156,13 @@ func (o *operator) replace(i int) bool {
 	return true
 }
 
+func (o *operator) addLabel(int) bool {
+	o.label()
+	o.harmless = true
+
+	return true
+}
+
 func (o *operator) patch(i int) bool {
 	patch := pick(o.random, []string{
 		envPatch(fmt.Sprint(o.round)),
@@ -214,7 +221,10 @@ func (o *operator) lose(i int) bool {
 }
 
 func (o *operator) writeAll() {
+	provider := o.provider
+	o.provider += fmt.Sprint("\nmax_unavailable = ", o.budget)
 	o.write()
+	o.provider = provider
 
 	var upgrades string
 

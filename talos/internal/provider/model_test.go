@@ -16,13 +16,15 @@ import (
 )
 
 var (
-	sequences = flag.Uint64("sequences", 4, "how many random sequences of edits to run")
-	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first sequence")
+	sequences     = flag.Uint64("sequences", 4, "how many random sequences of edits to run")
+	firstSeed     = flag.Uint64("first-seed", 1, "the seed of the first sequence")
+	onlyAccidents = flag.Bool("only-accidents", false, "make every step an accident, rather than one in four")
 )
 
 const stepsInASequence = 6
 
-// TestRandomEdits has an operator edit a cluster at random, with faults and retries, and judges from the nodes' side.
+// TestRandomEdits has an operator edit a cluster at random, with faults, kills and retries, each on a fresh runner,
+// and judges from the nodes' side.
 // A seed fixes the edits and the faults, but not the order in which the CLI works.
 func TestRandomEdits(t *testing.T) {
 	t.Parallel()
@@ -33,7 +35,11 @@ func TestRandomEdits(t *testing.T) {
 
 			o := newOperator(t, seed)
 			for range stepsInASequence {
-				o.step()
+				if *onlyAccidents || o.random.IntN(4) == 0 {
+					o.accident()
+				} else {
+					o.step()
+				}
 			}
 		})
 	}
@@ -49,12 +55,14 @@ type operator struct {
 	forwards map[*talostest.Node]string
 	dead     []machine
 	round    int
+	budget   int    // max_unavailable
 	rotated  bool   // a rotation has begun
 	talos    string // the installer of every node's talos_upgrade, once there is one
 
 	// These last for one step. What is replaced may be wiped although it stays, and a stranger never.
 	replaced, stranger *talostest.Node
 	arguments          []string
+	harmless           bool
 	// wayOut is what the operator does when the plan refuses the edit. Without one, the edit is taken back.
 	wayOut func()
 }
@@ -65,9 +73,9 @@ func newOperator(t *testing.T, seed uint64) *operator {
 	random, clis := rand.New(rand.NewPCG(seed, 0)), testcli.Names()
 	s := acctest.New(t, clis[seed%uint64(len(clis))])
 	form := pick(random, []layout{asNodeBlocks, asForEach, asForEach, asCount})
-	o := &operator{fleet: newFleet(t, s, form, pick(random, []int{1, 3, 3}), 1+random.IntN(2)), random: random, forwards: map[*talostest.Node]string{}}
+	o := &operator{fleet: newFleet(t, s, form, pick(random, []int{1, 3, 3}), 1+random.IntN(3)), budget: 1, random: random, forwards: map[*talostest.Node]string{}}
 
-	o.timeout = "25s"
+	o.timeout = "15s"
 	if random.IntN(5) == 0 {
 		o.resources = "lifecycle {\ncreate_before_destroy = true\n}"
 	}
@@ -85,7 +93,7 @@ func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(
 func (o *operator) step() {
 	before, talos := o.fleetHCL, o.talos
 	before.machines, before.patches = slices.Clone(o.machines), slices.Clone(o.patches)
-	o.replaced, o.stranger, o.arguments, o.wayOut = nil, nil, nil, nil
+	o.replaced, o.stranger, o.arguments, o.wayOut, o.harmless = nil, nil, nil, nil, false
 
 	o.makeEdit()
 
@@ -100,8 +108,11 @@ func (o *operator) step() {
 	heal()
 	require.NoError(o.t, o.Settle())
 
+	require.True(o.t, applied || !o.harmless, "a harmless edit was refused")
+
 	o.replaced = nil
 	if planned && !applied {
+		o.label()
 		planned, applied = o.run()
 	}
 
@@ -153,6 +164,9 @@ func (o *operator) injectFault(before fleetHCL) (heal func()) {
 	}
 
 	o.t.Logf("  while %s: %s", m.Address(), fault)
+
+	// A node that is off cannot take a label either.
+	o.harmless = o.harmless && fault != "powered off"
 
 	if fault == "powered off" {
 		m.PowerOff()
@@ -232,6 +246,7 @@ func (o *operator) judge(plan string, configured map[*talostest.Node]bool) {
 	}
 
 	require.LessOrEqual(o.t, o.MaxControlPlanesDown(), 1, "a second control plane was down")
+	require.LessOrEqual(o.t, o.MaxWorkersDisrupted(), o.budget+o.deadWorkers(), "more workers were down than allowed")
 
 	if o.secrets != nil {
 		require.Equal(o.t, 1, o.EtcdClusters())

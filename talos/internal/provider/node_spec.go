@@ -6,6 +6,8 @@ import (
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -91,30 +93,36 @@ func parseNode(addressArgument string, address nodeAddress, role attr.String, op
 
 func (n nodeSpec) isControlPlane() bool { return n.role == machineconfig.ControlPlane }
 
-func (n nodeSpec) member(credentials node.Credentials, state nodeState) rollout.Member {
-	member := rollout.Member{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance, Hardware: state.hardware}
+func (n nodeSpec) machine(credentials node.Credentials, state nodeState) observe.Machine {
+	machine := observe.Machine{Target: n.target, Credentials: credentials, Fingerprints: n.fingerprints, Maintenance: n.maintenance, Hardware: state.hardware}
 	if !state.takesAnyMachine() {
-		member.NodeID = state.nodeID
+		machine.NodeID = state.nodeID
 	}
 
-	return member
+	return machine
 }
 
 // change allows unverified TLS only for a node that is new to state, or unconfigured there.
 func (n nodeSpec) change(credentials node.Credentials, config string, state nodeState) rollout.Change {
 	return rollout.Change{
-		Member: n.member(credentials, state), Config: config, Mode: n.mode, Drain: n.drain, Expected: state.expected(), Failure: state.failure,
+		Machine: n.machine(credentials, state), Config: config, Mode: n.mode, Drain: n.drain, Expected: state.expected(),
+		New: state.applied == "", Unconfirmed: state.unconfirmed(),
 		Insecure: n.insecure && (state.applied == "" || state.applied == appliedNothing),
 	}
 }
 
-// keep is the node for the roster. Its config and digest are "" while they are unknown.
-func (n nodeSpec) keep(credentials node.Credentials, config, digest string, state nodeState) rollout.Keep {
-	return rollout.Keep{
+// wanted is the node for the roster. Its config and digest are "" while they are unknown.
+func (n nodeSpec) wanted(credentials node.Credentials, config, digest string, state nodeState) plan.Wanted {
+	return plan.Wanted{
 		Change: n.change(credentials, config, state), Role: n.role, Digest: digest,
-		Pending: digest == "" || n.pending(digest, state), New: state.applied == "",
+		Pending:       digest == "" || n.pending(digest, state),
 		WasConfigured: state.nodeID != "" && state.applied != appliedNothing,
 	}
+}
+
+// named is the node for the rules, which count one that has served whether or not the cluster lists it.
+func (n nodeSpec) named(credentials node.Credentials, state nodeState) observe.Named {
+	return observe.Named{Machine: n.machine(credentials, state), ControlPlane: n.isControlPlane(), Unconfirmed: state.unconfirmed()}
 }
 
 // mayBe reports whether this could be the earlier node at a new address. A machine that is to be found at a new
@@ -126,7 +134,7 @@ func (n nodeSpec) mayBe(earlier nodeSpec) bool {
 
 // removal always names the machine in state, whichever has its address now.
 func (n nodeSpec) removal(credentials node.Credentials, state nodeState) rollout.Removal {
-	removal := rollout.Removal{Member: n.member(credentials, state), Role: n.role, Drain: n.drain}
+	removal := rollout.Removal{Machine: n.machine(credentials, state), Role: n.role, Drain: n.drain}
 	removal.NodeID = state.nodeID
 	removal.Unconfigured = state.applied == appliedNothing && state.nodeID == ""
 

@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -30,13 +31,16 @@ type nodeState struct {
 	applied, nodeID string
 	hardware        node.Hardware // zero if any blank machine will do
 	mode            rollout.Mode  // in which it was given its config
-	failure         *rollout.Failure
+	changed         bool          // its config has changed without an apply that state records
 }
 
 // takesAnyMachine reports whether the next apply learns which machine is there, rather than expecting one.
 func (s nodeState) takesAnyMachine() bool {
 	return s.applied == "" || s.applied == appliedNothing || s.applied == appliedReplaced
 }
+
+// unconfirmed reports whether the node may be unwell from a config that it has taken.
+func (s nodeState) unconfirmed() bool { return s.changed || s.applied == appliedUnverified }
 
 // expected is the config that a plan takes the node to hold. An old Talos does not show a staged one.
 func (s nodeState) expected() string {
@@ -48,23 +52,21 @@ func (s nodeState) expected() string {
 }
 
 // after is the state of a node at the end of a rollout.
-func (s nodeState) after(outcome rollout.Outcome, machine rollout.Machine, wanted string) nodeState {
-	s.failure = machine.Failure
-
+func (s nodeState) after(outcome rollout.Outcome, found rollout.Finding, wanted string) nodeState {
 	if s.takesAnyMachine() && outcome != rollout.Untouched {
-		s.nodeID = machine.NodeID
+		s.nodeID = found.NodeID
 	}
 
-	if outcome == rollout.Done || outcome == rollout.Assumed {
-		s.hardware = machine.Hardware
+	if outcome == rollout.Done || outcome == rollout.Assumed || outcome == rollout.Unwell {
+		s.hardware = found.Hardware
 	}
 
 	switch {
 	case outcome == rollout.Done || outcome == rollout.Assumed:
 		s.applied = wanted
-	case machine.Holds != "":
-		s.applied = machine.Holds
-	case outcome == rollout.Uncertain && s.applied != appliedNothing || s.applied == wanted:
+	case found.Holds != "":
+		s.applied = found.Holds
+	case outcome == rollout.Unwell, outcome == rollout.Uncertain && s.applied != appliedNothing || s.applied == wanted:
 		s.applied = appliedUnverified
 	default:
 		s.applied = cmp.Or(s.applied, appliedUnverified)
@@ -75,7 +77,7 @@ func (s nodeState) after(outcome rollout.Outcome, machine rollout.Machine, wante
 
 // refreshNode gives the state of a node that was looked at, and its config when that is not the wanted one.
 func (s *session) refreshNode(
-	ctx context.Context, op *sdkserver.Operation, n nodeSpec, member rollout.Member, state nodeState, seen rollout.Observation, wanted string,
+	ctx context.Context, op *sdkserver.Operation, n nodeSpec, machine observe.Machine, state nodeState, seen observe.Observation, wanted string,
 ) (nodeState, *machineconfig.Config) {
 	switch {
 	case seen.Err != nil:
@@ -116,16 +118,16 @@ func (s *session) refreshNode(
 	state.nodeID = cmp.Or(seen.NodeID, state.nodeID)
 	held, drifted := n.held(seen, active, wanted, state.applied)
 
-	if state.failure != nil && s.coordinator.IsOver(ctx, state.failure, member) {
-		state.failure = nil
-	}
+	unconfirmed := state.applied == appliedUnverified
+	state.changed, state.applied = held != state.applied, held
 
-	state.applied = held
-
-	if state.failure != nil && held == wanted {
-		op.Warnf("node %s: has its config, but has not come back from it", n.address)
-
-		state.applied = appliedUnverified
+	if unconfirmed && held == wanted {
+		if err := s.coordinator.CheckWell(ctx, machine, n.isControlPlane()); err != nil {
+			op.Warnf("node %s: has its config, but has not been well since: it is %s", n.address, node.Problem(err))
+			state.applied = appliedUnverified
+		} else {
+			state.changed = false
+		}
 	}
 
 	return state, drifted
@@ -133,7 +135,7 @@ func (s *session) refreshNode(
 
 // held gives the fingerprint of what a node holds, and that config when it is not the wanted one. A staged config is
 // what the next boot brings, so another than the wanted one is drift, and in a mode that stages the wanted one is enough.
-func (n nodeSpec) held(seen rollout.Observation, active *machineconfig.Config, wanted, applied string) (string, *machineconfig.Config) {
+func (n nodeSpec) held(seen observe.Observation, active *machineconfig.Config, wanted, applied string) (string, *machineconfig.Config) {
 	staging := n.mode.MayStage()
 	if staging && seen.StagedUnknown && applied == wanted {
 		return wanted, nil

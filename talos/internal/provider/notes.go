@@ -6,14 +6,15 @@ import (
 	"maps"
 
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/plan"
+	"terraform-provider-talos/talos/internal/roster"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
 // What resources keep in private state.
 var (
-	// failures are the changes that nodes have not come back from, by address.
-	failures = sdkserver.Note[map[string]*rollout.Failure]{Name: "failures"}
+	// changed holds the addresses whose config a refresh found changed, as an apply that was killed leaves it.
+	changed = sdkserver.Note[map[string]bool]{Name: "changed", Transient: true}
 	// hardware is that of each node that has been seen with its config, by address.
 	hardware = sdkserver.Note[map[string]node.Hardware]{Name: "hardware"}
 	// resourceKey tells a resource from all others, since Terraform does not give a provider its address.
@@ -21,43 +22,32 @@ var (
 	// answered is set if the refresh reached the node.
 	answered = sdkserver.Note[bool]{Name: "answered", Transient: true}
 	// rosterTicket lets the create of a replacement take the place of the update that was planned before it.
-	rosterTicket = sdkserver.Note[rollout.Ticket]{Name: "ticket", Transient: true}
+	rosterTicket = sdkserver.Note[roster.Ticket]{Name: "ticket", Transient: true}
 )
 
-// onlyNode is the key in failures and hardware of a resource that has one node.
+// onlyNode is the key in changed and hardware of a resource that has one node.
 const onlyNode = ""
 
-func failureOf(op *sdkserver.Operation) *rollout.Failure { return failures.Get(op)[onlyNode] }
-
-func setFailure(op *sdkserver.Operation, address string, failure *rollout.Failure) {
-	all := map[string]*rollout.Failure{}
-	maps.Copy(all, failures.Get(op))
-	delete(all, address)
-
-	if failure != nil {
-		all[address] = failure
+// noteChanged keeps what earlier refreshes have found since the last apply.
+func noteChanged(op *sdkserver.Operation, address string, state nodeState) {
+	if state.changed {
+		all := map[string]bool{address: true}
+		maps.Copy(all, changed.Get(op))
+		changed.Set(op, all)
 	}
-
-	failures.Set(op, all)
 }
 
 // hardwareOf forgets that of a dead node, whose address another machine may take.
 func (s *session) hardwareOf(recorded node.Hardware, n nodeSpec) node.Hardware {
-	if s.coordinator.IsDead(n.target) {
+	if s.coordinator.IsDead(n.target.Node) {
 		return node.Hardware{}
 	}
 
 	return recorded
 }
 
-// record keeps what the rollout to a resource's one node had to say.
-func record(op *sdkserver.Operation, report rollout.Report) {
-	op.WarnAll(report.Warnings)
-	setFailure(op, onlyNode, report.Machines[0].Failure)
-}
-
 // planIntent enters what the resource wants of machines into the roster.
-func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, intent rollout.Intent) error {
+func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, intent plan.Intent) error {
 	intent.Creates, intent.Resource = op.Creating(), resourceKey.Get(op)
 	if op.Creating() {
 		intent.Resource = "new"
@@ -66,7 +56,7 @@ func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, inten
 		intent.Replaces = rosterTicket.Get(op)
 	}
 
-	ticket, warnings, err := s.coordinator.Plan(ctx, intent)
+	ticket, warnings, err := s.planner.Plan(ctx, intent)
 	rosterTicket.Set(op, ticket)
 	op.WarnAll(warnings)
 
@@ -82,7 +72,7 @@ func onRoster[M any](s *session, r sdkserver.Resource[M]) sdkserver.Resource[M] 
 			}
 
 			if applies {
-				s.coordinator.EndPlan()
+				s.coordinator.Roster.EndPlan()
 			}
 
 			if step == nil {

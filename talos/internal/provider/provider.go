@@ -27,6 +27,8 @@ type Options struct {
 	// Run is the same for the provider processes of one command, and Folder is where that command runs.
 	// Without them, a plan sees no other alias, and new secrets get no copy.
 	Run, Folder string
+	// Temp lets tests give each command a temporary folder of its own.
+	Temp string
 }
 
 // StartedByCLI adds what a provider knows that the CLI has started as a process of its own.

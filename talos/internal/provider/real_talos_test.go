@@ -31,16 +31,15 @@ func TestANewClusterIsCheckedAgainstItsMachinesAtPlan(t *testing.T) {
 
 func TestAStuckLearnerIsNamedInEveryPlanUntilItIsReset(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
-		f := newFleet(t, s, asForEach, 1, 0).up()
+		f := newFleet(t, s, asForEach, 1, 0)
 		learner := f.blank(controlPlaneRole, false, talostest.NodeOptions{JoinTime: 15 * time.Second})
+		f.machines = append(f.machines, learner)
+		f.write()
+		f.Apply()
 
-		require.NoError(t, learner.SetConfig(f.machines[0].Config()))
 		require.Eventually(t, learner.HasEtcdData, patience, tick)
 		learner.PowerOff()
 		learner.PowerOn()
-
-		f.machines = append(f.machines, learner)
-		f.up()
 
 		for _, target := range []string{bootstrap, f.instance(learner)} {
 			plan := acctest.OneLine(f.PlanEmpty("-target=" + target))

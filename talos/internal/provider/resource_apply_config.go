@@ -8,6 +8,7 @@ import (
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -94,12 +95,11 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	credentials, credentialsErr := s.credentials(c.Config.ownCredentials)
 	syncing := config.Role() == machineconfig.ControlPlane &&
 		(c.Next.manifests().dueAfter(c.Prior.manifests(), c.Creating()) || s.coordinator.ManifestsPending(credentials))
-	// A run that was killed after the node took this config may have left it cordoned.
-	mayBeCordoned := spec.drain && !c.Next.ConfigDigest.Equal(c.Prior.ConfigDigest)
+	state := s.currentNodeState(c)
 
 	restarting := mayOweRestart(c, config)
 
-	if !s.configPending(c, spec, config) && !syncing && !restarting && !mayBeCordoned {
+	if !s.configPending(c, spec, config) && !syncing && !restarting && !state.changed {
 		return nil
 	}
 
@@ -112,40 +112,39 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	}
 
 	spec.role = config.Role()
-	state := s.currentNodeState(c)
 	change := spec.change(credentials, patched.Config, state)
 	change.From, change.SyncUserManifests = s.possibleMove(c, spec), c.Next.SyncManifests.Value
-
-	for _, address := range s.talosconfigEndpoints(c.Config.ownCredentials) {
-		change.Signers = append(change.Signers, rollout.Member{Target: node.Direct(address), Credentials: credentials})
-	}
 
 	// A write-only config is never copied.
 	if change.Insecure && c.Config.Config.IsSet() {
 		defer s.copyKeys(ctx, c.Operation, c.Config.Config.Value, false)()
 	}
 
-	if err := s.checkSwap(ctx, c, change.Member); err != nil {
+	if err := s.checkSwap(ctx, c, change.Machine); err != nil {
 		return err
 	}
 
-	request := rollout.Request{Changes: []rollout.Change{change}, Timeout: c.Timeout()}
+	request := rollout.Request{Changes: []rollout.Change{change}, Endpoints: s.talosconfigEndpoints(c.Config.ownCredentials), Timeout: c.Timeout()}
+	if old := s.leftBehind(c); moved(c) && old.Wipes() && old.Role == machineconfig.ControlPlane {
+		request.Nodes = []observe.Named{{Machine: old.Machine, ControlPlane: true, Leaving: true}}
+	}
+
 	if syncing {
-		request.SyncManifests = &change.Member
+		request.SyncManifests = &change.Machine
 	}
 
 	if restarting {
-		request.RestartWorkloads = &change.Member
+		request.RestartWorkloads = &change.Machine
 	}
 
 	report, err := s.coordinator.Apply(ctx, request)
-	record(c.Operation, report)
+	c.WarnAll(report.Warnings)
 
-	if moved(c) && report.Machines[0].Installed {
+	if moved(c) && report.Findings[0].Installed {
 		installedAt.Set(c.Operation, spec.address)
 	}
 
-	state = state.after(report.Outcomes[0], report.Machines[0], c.Next.ConfigDigest.Value)
+	state = state.after(report.Outcomes[0], report.Findings[0], c.Next.ConfigDigest.Value)
 	c.Next.Applied.Set(state.applied)
 	c.Next.NodeID.Set(state.nodeID)
 
@@ -153,7 +152,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	case c.Creating():
 		c.Next.ID.Set(spec.address)
 	case moved(c) && err == nil:
-		err = s.resetLeftBehind(ctx, c, rollout.Kept{Member: spec.member(credentials, state), Role: config.Role()})
+		err = s.resetLeftBehind(ctx, c, rollout.Staying{Machine: spec.machine(credentials, state), Role: config.Role()})
 	case !moved(c) && err != nil:
 		c.KeepProgress = true
 		c.Next.ManifestsVersion = c.Next.manifests().versionAfterFailure(c.Prior.manifests(), report)
@@ -172,25 +171,25 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 	spec, specErr := c.Prior.spec()
 	credentials, err := s.storedCredentials(c)
 	state := s.storedNodeState(c)
-	member := spec.member(credentials, state)
+	machine := spec.machine(credentials, state)
 
-	s.coordinator.Refreshed([]rollout.Removal{spec.removal(credentials, state)})
+	s.planner.Refreshed(spec.removal(credentials, state))
 
-	seen := rollout.Observation{Err: errors.Join(specErr, err)}
+	seen := observe.Observation{Err: errors.Join(specErr, err)}
 	if seen.Err == nil {
-		seen = s.coordinator.Refresh(ctx, []rollout.Member{member})[0]
+		seen = s.coordinator.Refresh(ctx, machine)[0]
 	}
 
-	state, _ = s.refreshNode(ctx, c.Operation, spec, member, state, seen, c.Prior.ConfigDigest.Value)
+	state, _ = s.refreshNode(ctx, c.Operation, spec, machine, state, seen, c.Prior.ConfigDigest.Value)
 	c.Next.Applied.Set(state.applied)
 	c.Next.NodeID.Set(state.nodeID)
-	setFailure(c.Operation, onlyNode, state.failure)
+	noteChanged(c.Operation, onlyNode, state)
 	hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
 	answered.Set(c.Operation, seen.Err == nil)
 
 	c.Next.pendingRemovals = pendingRemovals{}
 	if seen.Active != "" && spec.isControlPlane() {
-		c.Next.pendingRemovals = s.observeDead(ctx, c.Operation, []rollout.Member{member})
+		c.Next.pendingRemovals = s.observeDead(ctx, c.Operation, []observe.Machine{machine})
 	}
 
 	view := machineconfig.View{Reveal: s.reveal, Stored: c.Next.Summary.Value}
@@ -233,12 +232,12 @@ func (s *session) destroyApplyConfig(ctx context.Context, c *applyConfigCall) er
 }
 
 func (s *session) importApplyConfig(ctx context.Context, c *applyConfigCall, id string) error {
-	address, member, err := s.importedMember(id)
+	address, machine, err := s.importedMachine(id)
 	if err != nil {
 		return err
 	}
 
-	active, err := ask(ctx, member, importLimit, (*node.Client).ActiveConfig)
+	active, err := ask(ctx, machine, importLimit, (*node.Client).ActiveConfig)
 	if err != nil {
 		return err
 	}
@@ -252,7 +251,7 @@ func (s *session) importApplyConfig(ctx context.Context, c *applyConfigCall, id 
 	c.Next.nodeAddress, c.Next.ID = address, address.Node
 	s.describeConfig(c, config)
 
-	nodeID, err := ask(ctx, member, importLimit, (*node.Client).Identity)
+	nodeID, err := ask(ctx, machine, importLimit, (*node.Client).Identity)
 	c.Next.NodeID.Set(nodeID)
 
 	return err

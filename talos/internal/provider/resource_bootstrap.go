@@ -8,8 +8,11 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/genconfig"
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/home"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -39,7 +42,7 @@ func (s *session) bootstrapResource() sdkserver.Resource[bootstrapModel] {
 			"a second cluster: create first asks the other control planes, and a changed argument only fetches the kubeconfig again.",
 		Schema: connectionSchema().With(kubeconfigSchema(), sdkserver.Schema{
 			"control_plane_nodes": optionalList("Control planes to ask for an existing cluster, besides those that the node has discovered."),
-			"wait_for":            waitForAttribute(rollout.ReadyEtcd),
+			"wait_for":            waitForAttribute(health.ReadyEtcd),
 			"recover_from":        optionalString("Path of an etcd snapshot to restore. It is used only at create."),
 			"pending_removals":    pendingRemovalsAttribute(),
 			"renew_before": optionalString("A refresh fetches a new kubeconfig when its certificate has less than this left, or has " +
@@ -62,7 +65,7 @@ func (s *session) planBootstrap(ctx context.Context, c *bootstrapCall) error {
 		return problem.Blame("recover_from", err)
 	}
 
-	_, readinessErr := c.Next.request(rollout.ReadyEtcd)
+	_, readinessErr := c.Next.request(health.ReadyEtcd)
 	_, renewalErr := c.Next.renewal().Window()
 
 	if c.Config.StoreKubeconfig.IsNull() {
@@ -81,25 +84,25 @@ func (s *session) planBootstrap(ctx context.Context, c *bootstrapCall) error {
 
 	s.offer(c.Next.ownCredentials)
 
-	member := s.plannedMember(c.Prior.connection, c.Config.connection)
+	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
 
-	err := errors.Join(s.checkConnection(c.Prior.connection, c.Config.connection), readinessErr, renewalErr, s.coordinator.CheckDead(ctx, member),
-		s.coordinator.KeepCluster(ctx, rollout.KeptBootstrap{
-			Member: member, InState: !c.Creating(), UnknownCredentials: !c.Config.ownCredentials.known() || !c.Config.given() && !s.credentialsKnown(),
+	err := errors.Join(s.checkConnection(c.Prior.connection, c.Config.connection), readinessErr, renewalErr,
+		s.planner.KeepCluster(ctx, plan.KeptBootstrap{
+			Machine: machine, InState: !c.Creating(), UnknownCredentials: !c.Config.ownCredentials.known() || !c.Config.given() && !s.credentialsKnown(),
 		}))
 	if err != nil || !c.Creating() || !c.Next.ControlPlaneNodes.IsKnown() {
 		return err
 	}
 
-	return s.coordinator.PlanBootstrap(ctx, s.bootstrapRequest(c, member))
+	return s.planner.Bootstrap(ctx, s.bootstrapRequest(c, machine))
 }
 
 // bootstrapRequest names the control planes that the arguments and the talosconfig do.
-func (s *session) bootstrapRequest(c *bootstrapCall, member rollout.Member) rollout.BootstrapRequest {
+func (s *session) bootstrapRequest(c *bootstrapCall, machine observe.Machine) rollout.BootstrapRequest {
 	snapshot, _ := home.Expand(c.Next.RecoverFrom.Value) // The plan has refused a bad one.
-	request := rollout.BootstrapRequest{Member: member, RecoverFrom: snapshot, Timeout: c.Timeout()}
+	request := rollout.BootstrapRequest{Machine: machine, RecoverFrom: snapshot, Timeout: c.Timeout()}
 	request.ControlPlanes, _ = addressesOf("control_plane_nodes", c.Next.ControlPlaneNodes) // The plan has refused a bad one.
-	request.Endpoints = slices.DeleteFunc(s.talosconfigEndpoints(c.Config.ownCredentials), member.Target.Endpoint.Same)
+	request.Endpoints = slices.DeleteFunc(s.talosconfigEndpoints(c.Config.ownCredentials), machine.Target.Endpoint.Same)
 
 	return request
 }
@@ -112,7 +115,7 @@ func (s *session) replacesKubeconfig(prior, next bootstrapModel) bool {
 	}
 
 	// A new Kubernetes CA does not show in the credentials.
-	if next.given() && s.coordinator.Rotates(s.plannedMember(prior.connection, next.connection).Credentials) {
+	if rotation, _ := s.planner.RotationOf(s.plannedMachine(prior.connection, next.connection).Credentials); next.given() && rotation.Begins {
 		return true
 	}
 
@@ -127,21 +130,21 @@ func (s *session) replacesKubeconfig(prior, next bootstrapModel) bool {
 }
 
 func (s *session) createBootstrap(ctx context.Context, c *bootstrapCall) error {
-	request, requestErr := c.Next.request(rollout.ReadyEtcd)
-	member, memberErr := s.member(c.Config.connection)
+	request, requestErr := c.Next.request(health.ReadyEtcd)
+	machine, machineErr := s.machine(c.Config.connection)
 
-	if err := errors.Join(requestErr, memberErr); err != nil {
+	if err := errors.Join(requestErr, machineErr); err != nil {
 		return err
 	}
 
-	warnings, err := s.coordinator.Bootstrap(ctx, s.bootstrapRequest(c, member))
+	warnings, err := s.coordinator.Bootstrap(ctx, s.bootstrapRequest(c, machine))
 	c.WarnAll(warnings)
 
 	if err != nil {
 		return err
 	}
 
-	if err := s.waitReady(ctx, member, request, c.Timeout()); err != nil {
+	if err := s.waitReady(ctx, machine, request, c.Timeout()); err != nil {
 		return err
 	}
 
@@ -152,9 +155,9 @@ func (s *session) createBootstrap(ctx context.Context, c *bootstrapCall) error {
 func (s *session) readBootstrap(ctx context.Context, c *bootstrapCall) error {
 	stored := c.Prior
 
-	member, err := s.member(stored.connection)
+	machine, err := s.machine(stored.connection)
 	if err == nil {
-		pending, warnings := s.coordinator.ObserveEtcd(ctx, s.bootstrapRequest(c, member))
+		pending, warnings := s.coordinator.ObserveEtcd(ctx, s.bootstrapRequest(c, machine))
 		c.Next.pendingRemovals = pendingRemovalsOf(pending)
 		c.WarnAll(warnings)
 	}
@@ -191,14 +194,14 @@ func (s *session) updateBootstrap(ctx context.Context, c *bootstrapCall) error {
 	}
 
 	if !c.Next.WaitFor.Equal(c.Prior.WaitFor) {
-		request, requestErr := c.Next.request(rollout.ReadyEtcd)
-		member, memberErr := s.member(c.Config.connection)
+		request, requestErr := c.Next.request(health.ReadyEtcd)
+		machine, machineErr := s.machine(c.Config.connection)
 
-		if err := errors.Join(requestErr, memberErr); err != nil {
+		if err := errors.Join(requestErr, machineErr); err != nil {
 			return err
 		}
 
-		if err := s.waitReady(ctx, member, request, c.Timeout()); err != nil {
+		if err := s.waitReady(ctx, machine, request, c.Timeout()); err != nil {
 			return err
 		}
 	}
@@ -217,13 +220,13 @@ func (s *session) updateBootstrap(ctx context.Context, c *bootstrapCall) error {
 }
 
 func (s *session) importBootstrap(ctx context.Context, c *bootstrapCall, id string) error {
-	address, member, err := s.importedMember(id)
+	address, machine, err := s.importedMachine(id)
 	if err != nil {
 		return err
 	}
 
 	// A node gives out a kubeconfig before bootstrap too, so that proves nothing.
-	if err := s.waitReady(ctx, member, rollout.HealthRequest{WaitFor: rollout.ReadyEtcd}, importLimit); err != nil {
+	if err := s.waitReady(ctx, machine, health.Request{WaitFor: health.ReadyEtcd}, importLimit); err != nil {
 		return errors.Join(err, errors.New("only a bootstrapped cluster can be imported; to bootstrap this one, apply without importing"))
 	}
 

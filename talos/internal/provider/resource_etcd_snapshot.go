@@ -71,7 +71,7 @@ func (s *session) applyEtcdSnapshot(ctx context.Context, c *etcdSnapshotCall) er
 	}
 
 	path, pathErr := home.Expand(c.Next.Path.Value)
-	member, err := s.member(c.Config.connection)
+	machine, err := s.machine(c.Config.connection)
 
 	if err := errors.Join(err, problem.Blame("path", pathErr)); err != nil {
 		return err
@@ -82,7 +82,7 @@ func (s *session) applyEtcdSnapshot(ctx context.Context, c *etcdSnapshotCall) er
 		replaceable = append([]string{c.Prior.SHA256.Value}, earlierSnapshots.Get(c.Operation)...)
 	}
 
-	saved, err := ask(ctx, member, c.Timeout(), func(client *node.Client, ctx context.Context) (node.SavedSnapshot, error) {
+	saved, err := ask(ctx, machine, c.Timeout(), func(client *node.Client, ctx context.Context) (node.SavedSnapshot, error) {
 		return client.SaveSnapshot(ctx, path, replaceable)
 	})
 	if saved.Kept != "" {

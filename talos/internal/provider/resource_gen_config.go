@@ -141,7 +141,7 @@ func (c *cluster) read(ctx context.Context) error {
 	c.offers.add(c.Next.Certificate())
 	c.Warn(c.observeNodes(ctx))
 	c.generator.Respell()
-	c.coordinator.FoundKeys(c.keys()) // Last, as its plan is to follow at once.
+	c.coordinator.Roster.FoundKeys(c.keys()) // Last, as its plan is to follow at once.
 
 	return nil
 }
@@ -173,15 +173,15 @@ func (c *cluster) destroy(ctx context.Context) error {
 }
 
 func (c *cluster) importState(ctx context.Context, id string) error {
-	_, member, err := c.importedMember(id)
+	_, machine, err := c.importedMachine(id)
 	if err != nil {
 		return err
 	}
 
-	active, err := ask(ctx, member, importLimit, (*node.Client).ActiveConfig)
+	active, err := ask(ctx, machine, importLimit, (*node.Client).ActiveConfig)
 	if err != nil {
 		return err
 	}
 
-	return c.generator.Import(member.Target, active, c.now())
+	return c.generator.Import(machine.Target, active, c.now())
 }

@@ -6,8 +6,9 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -52,12 +53,12 @@ func (s *session) planGenSecrets(ctx context.Context, c *genSecretsCall) error {
 		s.findKeyCopies(c.Operation)
 	}
 
-	return s.planIntent(ctx, c.Operation, rollout.Intent{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets)})
+	return s.planIntent(ctx, c.Operation, plan.Intent{KeyPlan: roster.KeyPlan{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets)}})
 }
 
 func (s *session) readGenSecrets(_ context.Context, c *genSecretsCall) error {
 	s.copies.remove(c.Prior.Secrets)
-	s.coordinator.FoundKeys(keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets))
+	s.coordinator.Roster.FoundKeys(keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets))
 
 	return nil
 }
@@ -65,7 +66,7 @@ func (s *session) readGenSecrets(_ context.Context, c *genSecretsCall) error {
 func (s *session) planDestroyGenSecrets(ctx context.Context, c *genSecretsCall) error {
 	c.Warnf("talos_gen_secrets: the secrets are discarded\nIf the resource was only renamed, add a moved block.")
 
-	return s.planIntent(ctx, c.Operation, rollout.Intent{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets), Destroys: true})
+	return s.planIntent(ctx, c.Operation, plan.Intent{KeyPlan: roster.KeyPlan{Keys: keysIn(genSecretsName, c.Prior.Secrets, c.Next.Secrets), Destroys: true}})
 }
 
 func (s *session) createGenSecrets(ctx context.Context, c *genSecretsCall) error {

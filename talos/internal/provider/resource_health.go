@@ -9,8 +9,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"terraform-provider-talos/talos/internal/attr"
+	"terraform-provider-talos/talos/internal/health"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/problem"
-	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
@@ -37,7 +38,7 @@ func (s *session) healthResource() sdkserver.Resource[healthModel] {
 		Schema: connectionSchema().With(sdkserver.Schema{
 			"control_plane_nodes": optionalList("Addresses of the control planes to expect. Defaults to those that the cluster discovers."),
 			"worker_nodes":        optionalList("Addresses of the workers to expect."),
-			"wait_for":            waitForAttribute(rollout.ReadyHealthy),
+			"wait_for":            waitForAttribute(health.ReadyHealthy),
 			"triggers":            optionalMap("Any values. When one changes, the wait runs again."),
 		}),
 		Timeouts: sdkserver.Timeouts{Create: true, Update: true, Default: 20 * time.Minute},
@@ -47,21 +48,21 @@ func (s *session) healthResource() sdkserver.Resource[healthModel] {
 	}
 }
 
-func waitForAttribute(byDefault rollout.Readiness) *schema.Schema {
+func waitForAttribute(byDefault health.Readiness) *schema.Schema {
 	return optionalString("What to wait for: `etcd`, `api` (Kubernetes answers; needs no CNI) or `healthy` " +
 		"(all the checks of `talosctl health`). Defaults to `" + string(byDefault) + "`.")
 }
 
 // request leaves out the member, which a plan may not know.
-func (r readiness) request(byDefault rollout.Readiness) (rollout.HealthRequest, error) {
-	waitFor, waitErr := problem.OneOf("wait_for", cmp.Or(r.WaitFor.Value, string(byDefault)), rollout.ReadyEtcd, rollout.ReadyAPI, rollout.ReadyHealthy)
+func (r readiness) request(byDefault health.Readiness) (health.Request, error) {
+	waitFor, waitErr := problem.OneOf("wait_for", cmp.Or(r.WaitFor.Value, string(byDefault)), health.ReadyEtcd, health.ReadyAPI, health.ReadyHealthy)
 	controlPlanes, controlPlanesErr := addressesOf("control_plane_nodes", r.ControlPlaneNodes)
 
-	return rollout.HealthRequest{WaitFor: waitFor, ControlPlanes: controlPlanes}, errors.Join(waitErr, controlPlanesErr)
+	return health.Request{WaitFor: waitFor, ControlPlanes: controlPlanes}, errors.Join(waitErr, controlPlanesErr)
 }
 
-func (m healthModel) request() (rollout.HealthRequest, error) {
-	request, err := m.readiness.request(rollout.ReadyHealthy)
+func (m healthModel) request() (health.Request, error) {
+	request, err := m.readiness.request(health.ReadyHealthy)
 	workers, workersErr := addressesOf("worker_nodes", m.WorkerNodes)
 	request.Workers = workers
 
@@ -80,21 +81,20 @@ func (s *session) applyHealth(ctx context.Context, c *healthCall) error {
 	}
 
 	request, requestErr := c.Next.request()
-	member, memberErr := s.member(c.Config.connection)
+	machine, machineErr := s.machine(c.Config.connection)
 
-	if err := errors.Join(requestErr, memberErr); err != nil {
+	if err := errors.Join(requestErr, machineErr); err != nil {
 		return err
 	}
 
-	return s.waitReady(ctx, member, request, c.Timeout())
+	return s.waitReady(ctx, machine, request, c.Timeout())
 }
 
-func (s *session) waitReady(ctx context.Context, member rollout.Member, request rollout.HealthRequest, limit time.Duration) error {
+func (s *session) waitReady(ctx context.Context, machine observe.Machine, request health.Request, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	request.Member, request.KubernetesEndpoint = member, s.config.KubernetesEndpoint.Value
-	request.DeadNodes = s.deadNodes
+	request.Machine, request.Run = machine, s.coordinator.Run
 
-	return rollout.WaitReady(ctx, request)
+	return health.Wait(ctx, request)
 }

@@ -2,10 +2,11 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -38,29 +39,32 @@ func rebootDue(c *rebootCall) bool {
 	return c.Creating() || !c.Next.Triggers.Equal(c.Prior.Triggers) || c.Next.movedFrom(c.Prior.nodeAddress)
 }
 
-func (m rebootModel) impact() rollout.Impact {
-	return rollout.RebootImpact(fmt.Sprint(m.Triggers.Value))
-}
-
 func (s *session) planReboot(ctx context.Context, c *rebootCall) error {
 	if err := s.checkConnection(c.Prior.connection, c.Config.connection); err != nil || !rebootDue(c) {
 		return err
 	}
 
-	member := s.plannedMember(c.Prior.connection, c.Config.connection)
+	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
 
 	switch {
 	case !c.Config.nodeAddress.known():
-		c.Warnf("%s may reboot", rollout.Describe(member.Target))
+		c.Warnf("%s may reboot", plan.Describe(machine.Target))
 	case c.Creating() || c.Config.Triggers.IsKnown():
-		c.Warnf("node %s will reboot", member.Target)
+		c.Warnf("node %s will reboot", machine.Target)
 
-		return s.coordinator.PlanDisruption(ctx, member, new(c.Next.impact()), failureOf(c.Operation))
+		return s.planDisruption(ctx, c.Operation, machine)
 	default:
-		c.Warnf("node %s will reboot if its triggers change", member.Target)
+		c.Warnf("node %s will reboot if its triggers change", machine.Target)
 	}
 
 	return nil
+}
+
+func (s *session) planDisruption(ctx context.Context, op *sdkserver.Operation, machine observe.Machine) error {
+	warnings, err := s.planner.Disruption(ctx, machine)
+	op.WarnAll(warnings)
+
+	return err
 }
 
 func (s *session) applyReboot(ctx context.Context, c *rebootCall) error {
@@ -68,18 +72,13 @@ func (s *session) applyReboot(ctx context.Context, c *rebootCall) error {
 		return nil
 	}
 
-	member, err := s.member(c.Config.connection)
+	machine, err := s.machine(c.Config.connection)
 	if err != nil {
 		return err
 	}
 
-	reboot := rollout.Disruption{Member: member, Change: c.Next.impact(), Failure: failureOf(c.Operation), Timeout: c.Timeout()}
-	if c.Next.Drain.Value {
-		reboot = s.coordinator.DrainFirst(reboot)
-	}
-
-	report, err := s.coordinator.Reboot(ctx, reboot)
-	record(c.Operation, report)
+	report, err := s.coordinator.Reboot(ctx, rollout.RebootRequest{Machine: machine, Drain: c.Next.Drain.Value, Timeout: c.Timeout()})
+	c.WarnAll(report.Warnings)
 
 	return err
 }

@@ -9,6 +9,9 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -57,16 +60,16 @@ func (s *session) planUpgrade(ctx context.Context, c *upgradeCall) error {
 
 	attr.SetUnknown(&c.Next.Version, &c.Next.Schematic, &c.Next.Installed)
 
-	member := s.plannedMember(c.Prior.connection, c.Config.connection)
+	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
 
 	if !c.Next.Image.IsKnown() {
-		s.coordinator.PlanUpgrade(member.Target, "")
-		warnUnpreviewed(c.Operation, member, "its image is known only after apply")
+		s.planner.Upgrade(machine, "")
+		warnUnpreviewed(c.Operation, machine, "its image is known only after apply")
 
 		return connectionErr
 	}
 
-	request, err := upgradeRequest(c, member)
+	request, err := upgradeRequest(c, machine)
 	if err := errors.Join(connectionErr, err); err != nil {
 		return err
 	}
@@ -75,44 +78,44 @@ func (s *session) planUpgrade(ctx context.Context, c *upgradeCall) error {
 		c.Next.Version.Set(string(request.Image.Version))
 	}
 
-	change, err := previewUpgrade(ctx, c.Operation, request)
-	if err != nil || request.Target.Node.Host == "" {
+	due, asked, err := previewUpgrade(ctx, c.Operation, request)
+	if err != nil || !due {
 		return problem.Blame("image", err)
 	}
 
-	if change != nil {
-		s.coordinator.PlanUpgrade(request.Target, request.Image.Version)
+	if s.planner.Upgrade(machine, request.Image.Version); !asked {
+		return nil
 	}
 
-	return s.coordinator.PlanDisruption(ctx, request.Member, change, request.Failure)
+	return s.planDisruption(ctx, c.Operation, machine)
 }
 
-// previewUpgrade gives nil for a node that needs nothing.
-func previewUpgrade(ctx context.Context, op *sdkserver.Operation, request rollout.UpgradeRequest) (*rollout.Impact, error) {
-	running, err := ask(ctx, request.Member, refreshLimit, (*node.Client).Release)
+// previewUpgrade reports whether the node needs the upgrade or may, and whether it answered.
+func previewUpgrade(ctx context.Context, op *sdkserver.Operation, request rollout.UpgradeRequest) (due, asked bool, _ error) {
+	running, err := ask(ctx, request.Machine, refreshLimit, (*node.Client).Release)
 	if err != nil {
-		warnUnpreviewed(op, request.Member, "it could not be asked")
+		warnUnpreviewed(op, request.Machine, "it could not be asked")
 
-		return new(request.Impact()), nil //nolint:nilerr // The apply may start it, or write its credentials.
+		return true, false, nil //nolint:nilerr // The apply may start it, or write its credentials.
 	}
 
-	if request.Reached(running) && request.Failure == nil {
-		return nil, nil //nolint:nilnil // See above.
+	if request.Reached(running) {
+		return false, true, nil
 	}
 
-	mismatches, _ := ask(ctx, request.Member, refreshLimit, func(client *node.Client, ctx context.Context) ([]string, error) {
+	mismatches, _ := ask(ctx, request.Machine, refreshLimit, func(client *node.Client, ctx context.Context) ([]string, error) {
 		request.Platform, _ = client.Platform(ctx) // It only sharpens the advice.
 
-		return rollout.CheckInstaller(ctx, client, request.Image), nil
+		return preflight.Installer(ctx, client, request.Image), nil
 	})
 	warnings, err := request.Preview(running)
 	op.WarnAll(slices.Concat(mismatches, warnings))
 
-	return new(request.Impact()), err
+	return true, true, err
 }
 
-func warnUnpreviewed(op *sdkserver.Operation, member rollout.Member, reason string) {
-	op.Warnf("%s: may reboot for an upgrade; %s", rollout.Describe(member.Target), reason)
+func warnUnpreviewed(op *sdkserver.Operation, machine observe.Machine, reason string) {
+	op.Warnf("%s: may reboot for an upgrade; %s", plan.Describe(machine.Target), reason)
 }
 
 func (s *session) applyUpgrade(ctx context.Context, c *upgradeCall) error {
@@ -120,15 +123,15 @@ func (s *session) applyUpgrade(ctx context.Context, c *upgradeCall) error {
 		return nil
 	}
 
-	member, memberErr := s.member(c.Config.connection)
-	request, requestErr := upgradeRequest(c, member)
+	machine, machineErr := s.machine(c.Config.connection)
+	request, requestErr := upgradeRequest(c, machine)
 
-	if err := errors.Join(requestErr, memberErr); err != nil {
+	if err := errors.Join(requestErr, machineErr); err != nil {
 		return err
 	}
 
 	release, report, err := s.coordinator.Upgrade(ctx, request)
-	record(c.Operation, report)
+	c.WarnAll(report.Warnings)
 
 	if err != nil {
 		return err
@@ -143,9 +146,9 @@ func (s *session) applyUpgrade(ctx context.Context, c *upgradeCall) error {
 func (s *session) readUpgrade(ctx context.Context, c *upgradeCall) error {
 	var release node.Release
 
-	member, err := s.member(c.Prior.connection)
+	machine, err := s.machine(c.Prior.connection)
 	if err == nil {
-		release, err = node.Refresh(ctx, s.coordinator.Silence(), member.Target, member.Credentials, refreshLimit,
+		release, err = node.Refresh(ctx, &s.coordinator.Silence, machine.Target, machine.Credentials, refreshLimit,
 			func(ctx context.Context, client *node.Client) (node.Release, error) { return client.Release(ctx) })
 	}
 
@@ -158,12 +161,12 @@ func (s *session) readUpgrade(ctx context.Context, c *upgradeCall) error {
 	return nil
 }
 
-func upgradeRequest(c *upgradeCall, member rollout.Member) (rollout.UpgradeRequest, error) {
+func upgradeRequest(c *upgradeCall, machine observe.Machine) (rollout.UpgradeRequest, error) {
 	image, err := node.ParseImage(c.Next.Image.Value)
-	request := rollout.UpgradeRequest{Member: member, Image: image, Drain: c.Next.Drain.Value, Timeout: c.Timeout(), Failure: failureOf(c.Operation)}
+	request := rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: machine, Image: image}, Drain: c.Next.Drain.Value, Timeout: c.Timeout()}
 
 	if previous, err := node.ParseImage(c.Prior.Image.Value); err == nil && !c.Next.movedFrom(c.Prior.nodeAddress) {
-		request.Previous = &rollout.Installation{Image: previous, Release: c.Prior.installedRelease()}
+		request.Previous = &preflight.Installation{Image: previous, Release: c.Prior.installedRelease()}
 	}
 
 	return request, problem.Blame("image", err)

@@ -55,8 +55,14 @@ func TestTheFirstFailureStopsTheOtherResources(t *testing.T) {
 func TestMaxUnavailableLetsThatManyWorkersReboot(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		r := newRollingStack(t, s, asForEach, 1, 4)
+
+		// The first goes alone, and must come back.
 		for _, n := range r.workers {
-			n.Inject(talostest.NeverReturns)
+			n.OnCall(func(method string) {
+				if method == "ApplyConfiguration" && r.inRound("second", r.workers...) > 0 && r.MaxWorkersDown() < 2 {
+					n.Inject(talostest.NeverReturns)
+				}
+			})
 		}
 
 		r.provider = "max_unavailable = 2"
@@ -143,7 +149,6 @@ func TestARolloutSurvivesTheProvidersDeath(t *testing.T) {
 		// Node blocks look at the other two and then wait for it. Resources try the gate again and again.
 		looks := r.count("EtcdMemberList") + map[layout]int{asNodeBlocks: 2, asForEach: 5}[form]
 
-		r.Setenv("TMPDIR", shortTempDir(t))
 		command = r.Stack.Start("apply")
 
 		require.Eventually(t, func() bool { return r.count("EtcdMemberList") >= looks }, 3*time.Minute, 5*time.Millisecond)

@@ -5,8 +5,10 @@ import (
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/imagefactory"
+	"terraform-provider-talos/talos/internal/lock"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -37,7 +39,7 @@ func providerSchema() sdkserver.Schema {
 		"reveal_paths": optionalList("More paths whose values `summary` shows in plans, such as `machine.env.TZ` or " +
 			"`machine.files[*].content`. The cluster's own secrets are never shown."),
 		"max_unavailable": optionalInt(
-			"How many workers of a cluster may take a reboot, a network change or a kubelet change at once. Defaults to 1."),
+			"How many workers of a cluster may be down at once, whether from a change, a reset or a fault. Defaults to 1."),
 		"kubernetes_endpoint": optionalString("URL at which this machine reaches the Kubernetes API, if `cluster_endpoint` is private. " +
 			"Drains, syncs and waits use it, and so do `host` and the kubeconfigs. It changes no machine config."),
 	})
@@ -48,10 +50,11 @@ type session struct {
 	config      providerModel
 	coordinator *rollout.Coordinator
 	reveal      machineconfig.Reveal
-	deadNodes   []node.Address
+	planner     *plan.Planner
 	clockShift  time.Duration
 	copies      keyCopies
 	offers      offers
+	lent        lentCredentials
 
 	// factory is nil while one of its arguments is unknown.
 	factory *imagefactory.Client
@@ -100,11 +103,12 @@ func (s *session) configure(config providerModel, options Options) error {
 		return err
 	}
 
-	s.config, s.deadNodes, s.factory, s.reveal = config, deadNodes, factory, reveal
+	s.config, s.factory, s.reveal = config, factory, reveal
 	s.coordinator = rollout.NewCoordinator(rollout.Options{
 		MaxUnavailable: config.MaxUnavailable.Value, Pace: options.Pace, KubernetesEndpoint: config.KubernetesEndpoint.Value, DeadNodes: deadNodes,
-		Run: options.Run,
+		Run: options.Run, Folder: lock.FindFolder(options.Temp),
 	})
+	s.planner = plan.New(s.coordinator)
 
 	return nil
 }

@@ -23,7 +23,7 @@ func (c *cluster) noteUninstalled(err error) {
 	}
 
 	credentials, _ := c.workingCredentials() // Without them no node was tried.
-	c.coordinator.Notices().Post(uninstalledIn(credentials), text)
+	c.coordinator.Roster.Notices.Post(uninstalledIn(credentials), text)
 }
 
 // thenUninstalled fails a step, after its work, for the node blocks that this run could not install.
@@ -34,7 +34,7 @@ func (s *session) thenUninstalled(step sdkserver.Step[bootstrapModel]) sdkserver
 		}
 
 		credentials, _ := s.credentials(c.Config.ownCredentials) // Without them there is no cluster to look up.
-		if trouble := s.coordinator.Notices().Read(uninstalledIn(credentials)); trouble != "" {
+		if trouble := s.coordinator.Roster.Notices.Read(uninstalledIn(credentials)); trouble != "" {
 			return fmt.Errorf("the cluster is up, but not every node block of its talos_gen_config got its config\n%s\n"+
 				"The secrets are stored. Correct that and apply again; etcd is not bootstrapped twice", trouble)
 		}

@@ -76,7 +76,7 @@ func TestNodesBehindAnEndpointThatRebootsToo(t *testing.T) {
 
 	changes := f.changes(rebootPatch, f.all()...)
 	for i, n := range f.all() {
-		changes[i].Member = f.via(f.controlPlanes[0].Endpoint(), n.Address())
+		changes[i].Machine = f.via(f.controlPlanes[0].Endpoint(), n.Address())
 	}
 
 	require.NoError(t, errors.Join(f.applyEach(t.Context(), patience, changes...)...))
@@ -144,16 +144,18 @@ func meet(t *testing.T, method string, count int, nodes ...*talostest.Node) {
 	}
 }
 
-func TestWorkersRollByMaxUnavailableOnlyWhenTheyReboot(t *testing.T) {
+func TestWorkersRollByMaxUnavailableUnlessTheChangeIsHarmless(t *testing.T) {
 	t.Parallel()
 
 	f := newCluster(t, 1, 5)
-	f.Coordinator = rollout.NewQuickCoordinator(t, 2)
+	f.run = newRun(t, 2)
 
 	meet(t, "ApplyConfiguration", 5, f.workers...)
 	f.mustApply(f.changes(livePatch, f.workers...)...)
 	assert.Zero(t, reboots(f.workers...))
 
+	// A change goes to one worker first.
+	f.mustApply(f.changes(rebootPatch, f.workers[0])...)
 	meet(t, "ApplyConfiguration", 2, f.workers...)
 	f.mustApply(f.changes(rebootPatch, f.workers...)...)
 	assert.Equal(t, 2, f.MaxWorkersDown())
@@ -179,7 +181,7 @@ func TestTheFirstFailureStopsTheRest(t *testing.T) {
 	assert.Equal(t, 1, calls("ApplyConfiguration", f.all()...))
 
 	other := newFixtureOn(t, f.Network).boot(1, 0)
-	other.Coordinator = f.Coordinator
+	other.run = f.run
 	other.mustApply(other.changes(livePatch, other.controlPlanes...)...)
 
 	culprit.Heal()
@@ -214,9 +216,9 @@ func TestStagingAndTakingItBack(t *testing.T) {
 		f.mustApply(f.change(n, "", rollout.ModeStaged))
 		assert.NotContains(t, n.StagedConfig(), "HTTP_PASSWORD")
 
-		f.mustApply(f.change(n, livePatch, rollout.ModeStaged))
-		f.mustApply(f.change(n, livePatch, rollout.ModeAuto))
-		f.assertHave(livePatch, n)
+		f.mustApply(f.change(n, sysctlPatch, rollout.ModeStaged))
+		f.mustApply(f.change(n, sysctlPatch, rollout.ModeAuto))
+		f.assertHave(sysctlPatch, n)
 		assert.Zero(t, n.Reboots())
 	})
 }
@@ -231,10 +233,10 @@ func TestRefusalsNeverQuoteTheConfig(t *testing.T) {
 	for want, change := range map[string]rollout.Change{
 		`mode "no-reboot" does not allow`:               f.change(n, rebootPatch, rollout.ModeNoReboot),
 		`mode "try" does not allow`:                     f.change(n, rebootPatch, rollout.ModeTry),
-		"its Talos does not know;":                      {Member: f.member(n), Config: base + "hunter2: hunter2\n"},
-		`"FutureConfig"`:                                {Member: f.member(n), Config: base + "---\napiVersion: v1alpha1\nkind: FutureConfig\nkey: hunter2\n"},
-		"rejected the config as invalid":                {Member: f.member(n), Config: strings.Replace(base, "dnsDomain: cluster.local", "dnsDomain: hunter2 !", 1)},
-		"a running controlplane cannot become a worker": {Member: f.member(n), Config: f.config(machineconfig.Worker, "")},
+		"its Talos does not know;":                      {Machine: f.machine(n), Config: base + "hunter2: hunter2\n"},
+		`"FutureConfig"`:                                {Machine: f.machine(n), Config: base + "---\napiVersion: v1alpha1\nkind: FutureConfig\nkey: hunter2\n"},
+		"rejected the config as invalid":                {Machine: f.machine(n), Config: strings.Replace(base, "dnsDomain: cluster.local", "dnsDomain: hunter2 !", 1)},
+		"a running controlplane cannot become a worker": {Machine: f.machine(n), Config: f.config(machineconfig.Worker, "")},
 		`"now" is not a mode`:                           f.change(n, livePatch, "now"),
 	} {
 		f.nextRun()

@@ -3,18 +3,13 @@ package rollout
 import (
 	"cmp"
 	"context"
-	"regexp"
-	"slices"
 	"strings"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/safety"
 )
-
-// quorumPaths matches the paths whose change can cut a member off without a reboot:
-// the network, in the main document or in one of its own, and etcd.
-var quorumPaths = regexp.MustCompile(`^(machine\.(network|ca)|cluster\.(etcd|discovery))\b|` +
-	`^\w*(BGP|Bond|Bridge|DHCP|Discovery|Etcd|Ethernet|Hostname|KubeSpan|Link|Network|Resolver|Rout|StaticHost|Veth|VIP|VLAN|VRF|Wireguard)`)
 
 // step is what must be sent to a node, and what that will do to it.
 type step struct {
@@ -30,32 +25,23 @@ type step struct {
 	unplanned bool
 	trial     bool // try it before sending it in mode
 	reboots   bool // by itself in mode ApplyReboot, and otherwise on request
+
+	// signed is set for a worker that gets other CAs, once a control plane was seen with them.
+	signed bool
+	// cutOff is set for a worker whose kubelet no API server accepts, and a step that only ends that. It has no more to lose.
+	cutOff bool
+	// replyLost is set if it is unknown whether the node took the last call.
+	replyLost bool
 }
 
 func (s *step) staged() bool { return s.mode == node.ApplyStaged && !s.reboots }
 
-func (s *step) touches(paths *regexp.Regexp) bool {
-	return !s.staged() && slices.ContainsFunc(s.paths, paths.MatchString)
-}
-
-func (s *step) touchesNetworkOrEtcd() bool { return s.touches(quorumPaths) }
-
-func (s *step) restartsAPIServer() bool {
-	return s.next.Role() == machineconfig.ControlPlane && s.touches(apiServerPaths)
-}
-
-// needsSigner holds for a worker that gets other CAs, and so asks a control plane for a new certificate.
-func (s *step) needsSigner() bool {
-	return s.next.Role() != machineconfig.ControlPlane && !s.staged() && (s.outdated != nil || !s.active.Trust().SameTalosCAs(s.next.Trust()))
-}
-
-// impact is nil for a step that takes nothing down.
-func (s *step) impact() *Impact {
-	if !s.reboots && !s.touchesNetworkOrEtcd() && !s.touches(kubeletPaths) && !s.restartsAPIServer() && !s.needsSigner() {
-		return nil
+func (s *step) effect() safety.Effect {
+	if s.staged() {
+		return safety.Effect{}
 	}
 
-	return &Impact{Paths: s.paths, Digest: s.active.ChangeDigest(s.next)}
+	return safety.ConfigEffect(s.paths, s.next.Role() == machineconfig.ControlPlane, s.reboots)
 }
 
 // assess reads the node and gives the step to its config, or nil if it is there. With holdKubelet, an upgrade of the
@@ -63,7 +49,7 @@ func (s *step) impact() *Impact {
 func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 	configs, err := u.client.Configs(ctx)
 	if err != nil {
-		found, err := u.findUnconfigured(ctx, u.client, err)
+		found, err := u.FindBlank(ctx, u.client, err)
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +59,7 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 
 	s := &step{config: u.change.Config, next: u.wanted}
 
-	s.active, err = parseActive(u.client, configs.Active)
+	s.active, err = observe.ParseConfig(u.Target, configs.Active)
 	if err != nil {
 		return nil, err
 	}
@@ -97,13 +83,16 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		}
 	}
 
+	// A run that was killed leaves state behind the node.
+	changed := u.change.Expected != "" && u.outcome == Untouched && u.change.Expected != s.active.Fingerprint() &&
+		u.change.Expected != fingerprintOf(configs.Saved)
+	u.change.Unconfirmed = u.change.Unconfirmed || changed
+
 	if u.has(configs, s.config) {
 		return nil, nil //nolint:nilnil // Nothing to do.
 	}
 
-	s.paths = s.active.ChangedPaths(s.next)
-	s.unplanned = u.change.Expected != "" && u.outcome == Untouched && u.change.Expected != s.active.Fingerprint() &&
-		u.change.Expected != fingerprintOf(configs.Saved)
+	s.paths, s.unplanned = s.active.ChangedPaths(s.next), changed
 
 	if err = u.checkStep(ctx, s); err != nil {
 		return nil, err
@@ -122,10 +111,10 @@ func (u *update) has(configs node.Configs, config string) bool {
 
 	switch {
 	case configs.Saved != "":
-		return sameMeaning(configs.Saved, config) && (mode == ModeStaged || sameMeaning(configs.Active, config))
-	case !sameMeaning(configs.Active, config):
+		return observe.SameMeaning(configs.Saved, config) && (mode == ModeStaged || observe.SameMeaning(configs.Active, config))
+	case !observe.SameMeaning(configs.Active, config):
 		return false
-	case u.isNew():
+	case u.mayBeBlank():
 		return true
 	default:
 		// It may hide a trial that is about to end or, on an old Talos, another staged config. Sending is harmless.
@@ -134,17 +123,17 @@ func (u *update) has(configs node.Configs, config string) bool {
 }
 
 func (u *update) checkStep(ctx context.Context, s *step) error {
-	if _, err := statusIfUp(ctx, u.client); err != nil {
+	if _, err := observe.StatusIfUp(ctx, u.client); err != nil {
 		return err
 	}
 
 	if has, wants := s.active.Role(), s.next.Role(); has != wants {
-		return verdict{node.Errorf(u.Target, "a running %s cannot become a %s", has, cmp.Or(wants, "node without a role")).
+		return invalid{node.Errorf(u.Target, "a running %s cannot become a %s", has, cmp.Or(wants, "node without a role")).
 			WithHint("check the address and the config; to change its role, remove it with reset_on_destroy = true, then add it again")}
 	}
 
 	if lost := s.active.Loses(s.next); len(lost) > 0 {
-		return verdict{node.Errorf(u.Target, "its new config would swap its %s, which a running cluster does not survive", strings.Join(lost, ", ")).
+		return invalid{node.Errorf(u.Target, "its new config would swap its %s, which a running cluster does not survive", strings.Join(lost, ", ")).
 			WithHint("give it a config of its own cluster, with no patch that sets these; only rotate_ca changes a CA, one phase at a time")}
 	}
 
@@ -155,7 +144,7 @@ func (u *update) checkStep(ctx context.Context, s *step) error {
 	return u.checkVersions(ctx, s.active, u.wanted)
 }
 
-// chooseMode never leaves the choice to the node, so that none reboots without having passed the gate.
+// chooseMode never leaves the choice to the node, so that none reboots before the rules have let it.
 func (u *update) chooseMode(ctx context.Context, s *step) error {
 	needsReboot, err := u.needsReboot(ctx, s)
 	if err != nil {
@@ -167,7 +156,7 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 
 	switch {
 	case mode == ModeStagedIfReboot && needsReboot && u.moves():
-		return verdict{node.Errorf(u.Target, "cannot move to %s in mode %q: the change needs a reboot, so it would stay at its old address", u.destination, mode).
+		return invalid{node.Errorf(u.Target, "cannot move to %s in mode %q: the change needs a reboot, so it would stay at its old address", u.destination, mode).
 			WithHint("use another mode for this change")}
 	case mode == ModeStaged, mode == ModeStagedIfReboot && needsReboot:
 		s.mode = node.ApplyStaged
@@ -181,8 +170,8 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 			Problem: "this change needs a reboot, which mode \"" + string(mode) + "\" does not allow",
 			Hint:    `set mode to "auto", "reboot" or "staged"`,
 		}
-	case needsReboot, mode == ModeReboot && u.boot == bootedEarlier:
-		version, err := u.client.Version(ctx)
+	case needsReboot, mode == ModeReboot && !u.booted:
+		talos, err := u.client.Version(ctx)
 		if err != nil {
 			return err
 		}
@@ -190,7 +179,7 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 		s.mode, s.reboots = node.ApplyReboot, true
 
 		// From 1.14 an apply never reboots. Staging first keeps the reboot pending if the rollout is interrupted.
-		if version.AtLeast(1, 14) {
+		if talos.AtLeast(1, 14) {
 			s.mode = node.ApplyStaged
 		}
 	default:
@@ -198,4 +187,50 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 	}
 
 	return nil
+}
+
+// needsReboot has the node validate the step's config, and reports whether all of it takes effect only with a reboot.
+// From 1.14 a node never says so. The paths tell instead, and are kept in s.bootOnly.
+func (u *update) needsReboot(ctx context.Context, s *step) (bool, error) {
+	if refused, err := u.client.DryRun(ctx, s.config); err != nil || refused {
+		return refused, err
+	}
+
+	paths := s.active.BootOnlyChanges(s.next)
+	if len(paths) == 0 {
+		return false, nil
+	}
+
+	talos, err := u.talosVersion(ctx)
+	if err == nil && talos.AtLeast(1, 14) {
+		s.bootOnly = paths
+	}
+
+	return len(s.bootOnly) > 0, err
+}
+
+// talosVersion is the one that the node runs when it gets its config.
+func (u *update) talosVersion(ctx context.Context) (node.Version, error) {
+	if u.upgradedTo != nil {
+		return *u.upgradedTo, nil
+	}
+
+	return u.client.Version(ctx)
+}
+
+// warnOfPendingReboot tells of a step that leaves settings without effect.
+func (u *update) warnOfPendingReboot(s *step) {
+	if len(s.bootOnly) > 0 && !s.reboots {
+		u.warnf("a reboot is pending after this change, as Talos reads these only at boot: %s; make it with talos_reboot", ListPaths(s.bootOnly))
+	}
+}
+
+// fingerprintOf gives "" for what is no config.
+func fingerprintOf(text string) string {
+	config, err := machineconfig.Parse(text)
+	if err != nil {
+		return ""
+	}
+
+	return config.Fingerprint()
 }

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"time"
 
+	"terraform-provider-talos/talos/internal/lock"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // BootstrapRequest asks for a cluster with this control plane in it.
 type BootstrapRequest struct {
-	Member
+	observe.Machine
 	// ControlPlanes are asked for etcd data, besides those that the node knows.
 	ControlPlanes []node.Address
 	// Endpoints are those of the talosconfig, which are control planes or lead to some.
@@ -24,8 +26,7 @@ type BootstrapRequest struct {
 // founder is the control plane that this run has told to start the cluster. Until its etcd has started,
 // which can take minutes, it looks just like one that waits to join.
 type founder struct {
-	target    node.Target
-	nodeID    string
+	observe.Machine
 	bootID    string
 	confirmed bool
 }
@@ -38,12 +39,12 @@ func (c *Coordinator) Bootstrap(ctx context.Context, request BootstrapRequest) (
 		}
 	}
 
-	j, err := c.newJob(request.Member, request.Timeout)
+	j, err := c.newJob(request.Machine, request.Timeout)
 	if err != nil {
 		return nil, err
 	}
 
-	defer j.client.Close()
+	defer j.close()
 
 	b := &bootstrap{job: j, request: request}
 
@@ -57,7 +58,16 @@ func (c *Coordinator) Bootstrap(ctx context.Context, request BootstrapRequest) (
 			"If an earlier apply restored it, nothing is missing: unset recover_from. A restore takes place only where no control plane has etcd data.")
 	}
 
-	b.deleteRestoredNodes(ctx)
+	// A snapshot brings back the Nodes of dead and of wiped machines, which would keep the cluster unhealthy.
+	// A virtual IP comes up a minute after the API server.
+	j.logf(ctx, "deleting the Nodes of machines that are gone")
+
+	entry := observe.Entry{Machine: j.Machine, Found: true}
+	entry.Discovered, _ = j.client.Peers(ctx) // They only add names.
+
+	if err := j.deleteStaleNodes(ctx, entry, j.cluster.Remains(ctx, entry, nil), true, min(2*j.pace.Join, j.timeout/2)); err != nil {
+		j.warnf("the Kubernetes Nodes of machines that are gone may remain (%s); look with `kubectl get nodes`, and delete them", node.Problem(err))
+	}
 
 	return j.warnings, nil
 }
@@ -66,11 +76,11 @@ type bootstrap struct {
 	*job
 	request BootstrapRequest
 
-	hasData bool
-	bootID  string
-	virtual []string // its virtual IPs
-	holder  string   // another control plane that has etcd data
-	called  bool
+	hasData  bool
+	bootID   string
+	virtual  []string // its virtual IPs
+	withData string   // another control plane that has etcd data
+	called   bool
 }
 
 func (b *bootstrap) run(ctx context.Context) error {
@@ -89,18 +99,21 @@ func (b *bootstrap) run(ctx context.Context) error {
 
 // attempt keeps the lock until the etcd that it founded shows, which is the only sign that another process gets.
 func (b *bootstrap) attempt(ctx context.Context) error {
-	// Not the guard: it looks again after the call, and would give the lock up if that look failed.
-	leave, err := b.takeTurn(ctx, b.cluster.lock, nil, b.decide)
+	turn, err := b.takeTurn(ctx, b.cluster.controlPlaneLock, nil, func(ctx context.Context, _ *lock.Turn) error { return b.decide(ctx) })
 	if err != nil {
 		return err
 	}
 
-	defer leave()
+	defer turn.Leave()
 
-	if b.holder != "" {
-		leave() // It only waits to join, which a dead member would block.
+	if b.withData != "" {
+		turn.Leave() // It only waits to join, which a dead member would block.
 
-		if err = b.sweepFirst(ctx, append(b.peers(b.named(ctx)), b.Member)); err != nil {
+		for _, peer := range b.Via(b.named(ctx)...) {
+			b.cluster.AddRoutes(peer.Target)
+		}
+
+		if err = b.sweepFirst(ctx); err != nil {
 			return err
 		}
 	}
@@ -110,14 +123,14 @@ func (b *bootstrap) attempt(ctx context.Context) error {
 
 // look waits out maintenance mode too, since a config may be on its way.
 func (b *bootstrap) look(ctx context.Context) error {
-	active, err := readActive(ctx, b.client)
+	active, err := observe.ActiveConfig(ctx, b.client)
 	if err != nil {
 		found, err := b.client.FindUnconfigured(ctx, err, b.Fingerprints)
 		if found != nil {
 			err = found.Err()
 		}
 
-		if failed := b.cluster.installFailure(b.Target.Node); failed != nil && node.Is(err, node.Maintenance, node.Unreachable) {
+		if failed, _ := b.cluster.uninstalled.Load(b.Target.Node); failed != nil && node.Is(err, node.Maintenance, node.Unreachable) {
 			return node.Errorf(b.Target, "cannot be bootstrapped, because its first config failed: %v", failed)
 		}
 
@@ -130,7 +143,7 @@ func (b *bootstrap) look(ctx context.Context) error {
 
 	b.virtual = active.VirtualIPs()
 
-	if _, err = statusIfUp(ctx, b.client); err != nil {
+	if _, err = observe.StatusIfUp(ctx, b.client); err != nil {
 		return err
 	}
 
@@ -156,23 +169,23 @@ func (b *bootstrap) decide(ctx context.Context) (err error) {
 		return err
 	}
 
-	if first := b.cluster.founder; first != nil && first.nodeID != b.NodeID && first.target != b.Target {
-		b.holder = first.target.String()
+	if first := b.cluster.founder.Load(); first != nil && !first.MayBe(b.Machine) && first.Target != b.Target {
+		b.withData = first.Target.String()
 
 		return nil
 	}
 
-	b.holder, err = b.findHolder(ctx)
-	if err != nil || b.holder != "" {
+	b.withData, err = b.findEtcdData(ctx)
+	if err != nil || b.withData != "" {
 		return err
 	}
 
-	return b.found(ctx)
+	return b.call(ctx)
 }
 
-// found makes the call, unless this run has made it in this boot of the node.
-func (b *bootstrap) found(ctx context.Context) (err error) {
-	if first := b.cluster.founder; first != nil && first.bootID == b.bootID && first.confirmed {
+// call makes the call, unless this run has made it in this boot of the node.
+func (b *bootstrap) call(ctx context.Context) (err error) {
+	if first := b.cluster.founder.Load(); first != nil && first.bootID == b.bootID && first.confirmed {
 		return nil
 	}
 
@@ -196,7 +209,8 @@ func (b *bootstrap) found(ctx context.Context) (err error) {
 	}
 
 	// A lost reply counts as a call that was taken. Only this node is asked again, which cannot make a second cluster.
-	b.cluster.founder, b.called = &founder{target: b.Target, nodeID: b.NodeID, bootID: b.bootID, confirmed: err == nil}, true
+	b.cluster.founder.Store(&founder{Machine: b.Machine, bootID: b.bootID, confirmed: err == nil})
+	b.called = true
 
 	return nil
 }
@@ -209,8 +223,8 @@ func (b *bootstrap) awaitData(ctx context.Context) error {
 			return err
 		}
 
-		if b.holder != "" {
-			return node.Pending(b.Target, "waiting to join the cluster of %s, which has etcd data", b.holder).
+		if b.withData != "" {
+			return node.Pending(b.Target, "waiting to join the cluster of %s, which has etcd data", b.withData).
 				WithHint("repair that cluster; to start anew or from a snapshot, wipe every control plane first")
 		}
 
@@ -224,7 +238,7 @@ func (b *bootstrap) awaitData(ctx context.Context) error {
 		case service.State == "Failed":
 			return node.Errorf(b.Target, "etcd failed to start: %s", service.LastEvent).WithHint("read its log with talosctl logs etcd")
 		case b.called:
-			if err = b.found(ctx); err != nil {
+			if err = b.call(ctx); err != nil {
 				return err
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/rollout"
@@ -18,25 +19,25 @@ import (
 
 func (f *fixture) addresses(nodes ...*talostest.Node) (addresses []node.Address) {
 	for _, n := range nodes {
-		addresses = append(addresses, f.member(n).Target.Node)
+		addresses = append(addresses, f.machine(n).Target.Node)
 	}
 
 	return addresses
 }
 
 func (f *fixture) bootstrap(timeout time.Duration, n *talostest.Node, listed ...*talostest.Node) error {
-	_, err := f.Bootstrap(f.t.Context(), rollout.BootstrapRequest{Member: f.member(n), ControlPlanes: f.addresses(listed...), Timeout: timeout})
+	_, err := f.Bootstrap(f.t.Context(), rollout.BootstrapRequest{Machine: f.machine(n), ControlPlanes: f.addresses(listed...), Timeout: timeout})
 
 	return err
 }
 
-func (f *fixture) waitReady(timeout time.Duration, request rollout.HealthRequest) error {
+func (f *fixture) waitReady(timeout time.Duration, request health.Request) error {
 	ctx, cancel := context.WithTimeout(f.t.Context(), timeout)
 	defer cancel()
 
-	request.Member = f.member(f.controlPlanes[0])
+	request.Machine = f.machine(f.controlPlanes[0])
 
-	return rollout.WaitReady(ctx, request)
+	return f.wait(ctx, request)
 }
 
 func TestBootstrapWaitsThroughMaintenanceAndInstall(t *testing.T) {
@@ -47,7 +48,7 @@ func TestBootstrapWaitsThroughMaintenanceAndInstall(t *testing.T) {
 		f.await("a look at the node", func() bool { return n.Calls("") > 0 })
 		f.mustApply(f.firstConfigs(n)...)
 		require.NoError(t, <-done)
-		require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyEtcd}))
+		require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyEtcd}))
 
 		f.nextRun()
 		require.NoError(t, f.bootstrap(patience, n))
@@ -88,10 +89,7 @@ func TestBootstrapNeverStartsASecondCluster(t *testing.T) {
 			t.Parallel()
 
 			f := newCluster(t, 1, 0)
-			peer, n := f.controlPlanes[0], f.blank(machineconfig.ControlPlane)
-			n.Inject(talostest.NeverJoins)
-			f.mustApply(f.firstConfigs(n)...)
-			require.NoError(t, f.Settle())
+			peer, n := f.controlPlanes[0], f.unjoined()
 			tc.harm(peer)
 
 			require.ErrorContains(t, f.bootstrap(shortWait, n, peer), tc.want)
@@ -136,7 +134,7 @@ func TestABootstrapWhoseReplyIsLostKeepsTheLock(t *testing.T) {
 	slow := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, ""), RebootTime: 3 * time.Second})
 	slow.Inject(talostest.DropBootstrapReply)
 
-	folder, second := t.TempDir(), rollout.NewQuickCoordinator(t, 1)
+	folder, second := t.TempDir(), newRun(t, 1)
 	f.ShareFolder(folder)
 	second.ShareFolder(folder)
 
@@ -144,7 +142,7 @@ func TestABootstrapWhoseReplyIsLostKeepsTheLock(t *testing.T) {
 
 	f.await("the call", func() bool { return slow.Calls("Bootstrap") > 0 })
 
-	_, err := second.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(other), Timeout: patience})
+	_, err := second.Bootstrap(t.Context(), rollout.BootstrapRequest{Machine: f.machine(other), Timeout: patience})
 	require.NoError(t, err)
 	require.NoError(t, <-first)
 	assert.Zero(t, other.Calls("Bootstrap"))
@@ -188,7 +186,7 @@ func TestRecoveryChecksTheSnapshotAndThePeers(t *testing.T) {
 
 	f := newCluster(t, 1, 0)
 	n, path := f.controlPlanes[0], filepath.Join(t.TempDir(), "etcd.snapshot")
-	request := rollout.BootstrapRequest{Member: f.member(n), RecoverFrom: path, Timeout: patience}
+	request := rollout.BootstrapRequest{Machine: f.machine(n), RecoverFrom: path, Timeout: patience}
 
 	require.NoError(t, os.WriteFile(path, make([]byte, 544), 0o600))
 
@@ -225,23 +223,23 @@ func TestWaitReadyNamesTheCheckAndTheNode(t *testing.T) {
 	peer, worker := f.controlPlanes[2], f.workers[0]
 	listed := f.addresses(f.controlPlanes...)
 
-	for _, request := range []rollout.HealthRequest{{}, {ControlPlanes: listed}, {Workers: f.addresses(worker)}} {
-		request.WaitFor = rollout.ReadyHealthy
+	for _, request := range []health.Request{{}, {ControlPlanes: listed}, {Workers: f.addresses(worker)}} {
+		request.WaitFor = health.ReadyHealthy
 		require.NoError(t, f.waitReady(patience, request))
 	}
 
 	worker.Inject(talostest.NodeNotReady)
-	require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyAPI}))
+	require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyAPI}))
 
-	err := f.waitReady(shortWait, rollout.HealthRequest{WaitFor: rollout.ReadyHealthy})
+	err := f.waitReady(shortWait, health.Request{WaitFor: health.ReadyHealthy})
 	require.ErrorContains(t, err, "ready")
 	require.ErrorContains(t, err, worker.Hostname())
 
 	peer.Inject(talostest.UnhealthyEtcd)
-	require.ErrorContains(t, f.waitReady(shortWait, rollout.HealthRequest{WaitFor: rollout.ReadyEtcd, ControlPlanes: listed}),
+	require.ErrorContains(t, f.waitReady(shortWait, health.Request{WaitFor: health.ReadyEtcd, ControlPlanes: listed}),
 		"node "+peer.Address()+": still failing the etcd check")
 
-	err = rollout.WaitReady(t.Context(), rollout.HealthRequest{Member: f.member(worker), WaitFor: rollout.ReadyEtcd})
+	err = f.wait(t.Context(), health.Request{Machine: f.machine(worker), WaitFor: health.ReadyEtcd})
 	assert.Equal(t, node.Worker, node.KindOf(err))
 }
 
@@ -251,6 +249,6 @@ func TestWaitReadyNeedsAnAPIServerForAPI(t *testing.T) {
 	f := newFixture(t).boot(1, 0)
 	f.controlPlanes[0].Inject(talostest.APIServerFails)
 	require.NoError(t, f.bootstrap(patience, f.controlPlanes[0]))
-	require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyEtcd}))
-	require.ErrorContains(t, f.waitReady(shortWait, rollout.HealthRequest{WaitFor: rollout.ReadyAPI}), "still failing the api check")
+	require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyEtcd}))
+	require.ErrorContains(t, f.waitReady(shortWait, health.Request{WaitFor: health.ReadyAPI}), "still failing the api check")
 }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -26,14 +28,14 @@ func endlessWaits() map[string]func(*fixture) wait {
 	}
 	bootstrap := func(f *fixture, n *talostest.Node, listed ...*talostest.Node) wait {
 		return func(ctx context.Context) error {
-			_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Member: f.member(n), ControlPlanes: f.addresses(listed...), Timeout: forever})
+			_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Machine: f.machine(n), ControlPlanes: f.addresses(listed...), Timeout: forever})
 
 			return err
 		}
 	}
-	ready := func(f *fixture, level rollout.Readiness) wait {
+	ready := func(f *fixture, level health.Readiness) wait {
 		return func(ctx context.Context) error {
-			return rollout.WaitReady(ctx, rollout.HealthRequest{Member: f.member(f.controlPlanes[0]), WaitFor: level})
+			return f.wait(ctx, health.Request{Machine: f.machine(f.controlPlanes[0]), WaitFor: level})
 		}
 	}
 
@@ -89,16 +91,16 @@ func endlessWaits() map[string]func(*fixture) wait {
 
 			return bootstrap(f, f.controlPlanes[0], f.controlPlanes[1])
 		},
-		"failing the etcd check": func(f *fixture) wait { return ready(f.boot(1, 0), rollout.ReadyEtcd) },
+		"failing the etcd check": func(f *fixture) wait { return ready(f.boot(1, 0), health.ReadyEtcd) },
 		"failing the api check": func(f *fixture) wait {
 			f.boot(1, 0).controlPlanes[0].Inject(talostest.APIServerFails)
 
-			return ready(f.start(0, 0), rollout.ReadyAPI)
+			return ready(f.start(0, 0), health.ReadyAPI)
 		},
 		"cluster unhealthy": func(f *fixture) wait {
 			f.start(1, 0).controlPlanes[0].Inject(talostest.NodeNotReady)
 
-			return ready(f, rollout.ReadyHealthy)
+			return ready(f, health.ReadyHealthy)
 		},
 		"not back in maintenance mode": func(f *fixture) wait {
 			f.start(1, 1).workers[0].Inject(talostest.NeverReturns)
@@ -109,25 +111,26 @@ func endlessWaits() map[string]func(*fixture) wait {
 				return err
 			}
 		},
-		"on its old boot": func(f *fixture) wait {
-			member := f.member(f.start(1, 0).controlPlanes[0])
+		"without a vote in etcd": func(f *fixture) wait {
+			f.start(1, 0).blank(machineconfig.ControlPlane).Inject(talostest.NeverJoins)
 
-			return func(ctx context.Context) error {
-				_, err := f.Disrupt(ctx, rollout.Disruption{Member: member, Timeout: forever, Start: func(context.Context, *node.Client) error { return nil }})
+			return apply(f, f.firstConfigs(f.controlPlanes[1])...)
+		},
+		"max_unavailable": func(f *fixture) wait {
+			f.start(1, 2).workers[1].PowerOff()
 
-				return err
-			}
+			return apply(f, f.changes(rebootPatch, f.workers[0])...)
 		},
 		"default/guarded": func(f *fixture) wait {
 			n := f.start(1, 1).workers[0]
-			require.NoError(f.t, f.Kubernetes().AddPod(n, "guarded"))
-			require.NoError(f.t, f.Kubernetes().BlockEviction("guarded"))
+			require.NoError(f.t, f.Network.Kubernetes().AddPod(n, "guarded"))
+			require.NoError(f.t, f.Network.Kubernetes().BlockEviction("guarded"))
 
 			image, err := node.ParseImage("ghcr.io/siderolabs/installer:v1.13.10")
 			require.NoError(f.t, err)
 
 			return func(ctx context.Context) error {
-				_, _, err := f.Upgrade(ctx, rollout.UpgradeRequest{Member: f.member(n), Image: image, Drain: true, Timeout: forever})
+				_, _, err := f.Upgrade(ctx, rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.machine(n), Image: image}, Drain: true, Timeout: forever})
 
 				return err
 			}

@@ -7,7 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"terraform-provider-talos/talos/internal/lock"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/safety"
 )
 
 // stage is a kind of work that other work may queue behind.
@@ -23,28 +26,29 @@ const (
 	resettingEndpoint
 )
 
-// cluster is what this run knows and does in one cluster.
+// cluster is what this run does in one cluster.
 type cluster struct {
-	lock        *queue // held while a control plane changes
-	workerSlots *queue // held while a worker is disrupted
-	manifests   *queue
-	ledger      ledger
+	*observe.Cluster
+	files lock.Files
 
-	founder *founder // guarded by lock
-	// bootstrapped is set once state is seen to have a talos_bootstrap of it.
-	bootstrapped atomic.Bool
+	controlPlaneLock *lock.Queue // held while a control plane changes
+	workerSlots      *lock.Queue // held while a worker is disrupted
+	admission        *lock.Queue // held from the look at the workers until one is admitted, so that no two take the last room
+	manifests        *lock.Queue
 
-	deadObserved sync.Once
-	pendingDead  []string // set by deadObserved
+	founder     atomic.Pointer[founder] // set under controlPlaneLock
+	shrunk      atomic.Bool             // this run has removed an etcd member
+	uninstalled sync.Map                // why the first config failed, by address
+	outlooks    sync.Map                // the facts of a plan, for each role
+	failed      chan struct{}           // closed at the first failure
 
-	failed chan struct{} // closed at the first failure
-
-	mu            sync.Mutex
-	firstFailure  node.Target
-	controlPlanes []Member
-	uninstalled   map[node.Address]error // why a first config failed
-	work          map[stage]int          // running or queued
-	changed       chan struct{}          // closed and replaced when work changes
+	mu           sync.Mutex
+	firstFailure node.Target
+	tried        []string
+	// recovering are the machines that this run has worked on or seen well, and whose trouble may therefore pass.
+	recovering []safety.Machine
+	work       map[stage]int // running or queued
+	changed    chan struct{} // closed and replaced when work changes
 }
 
 // stopped is the error of a change that never began because another had failed.
@@ -54,28 +58,24 @@ func (s stopped) Error() string {
 	return fmt.Sprintf("node %s: left alone because node %s failed first; repair that node and apply again", s.target, s.culprit)
 }
 
-// refusal is the error of a change that was held back for safety. It is not the cluster's failure:
-// the change that repairs the cause must still get through.
+// refusal is the error of a change that was held back. It stops no other: the repair of its cause must still get through.
 type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
-// record makes err the cluster's first failure, unless it is none. Call it before leaving a queue.
+// record makes err the cluster's first failure, unless it is none. Call it before leaving a turn.
 func (c *cluster) record(target node.Target, err error) error {
-	if err == nil || errors.As(err, new(refusal)) || errors.As(err, new(stopped)) {
+	if err == nil || errors.As(err, new(refusal)) || errors.As(err, new(stopped)) || errors.Is(err, errNotTaken) {
 		return err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	select {
-	case <-c.failed:
-	default:
+	if c.stop(target) == nil {
 		c.firstFailure = target
 		close(c.failed)
 	}
-
 	return err
 }
 
@@ -89,34 +89,25 @@ func (c *cluster) stop(target node.Target) error {
 	}
 }
 
-func (c *cluster) addControlPlane(member Member) {
+// addTried adds paths whose change a healthy worker has survived, and gives all of them.
+func (c *cluster) addTried(paths ...string) []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	if !slices.ContainsFunc(c.controlPlanes, func(known Member) bool { return known.Target == member.Target }) {
-		c.controlPlanes = append(c.controlPlanes, member)
+	c.tried = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.tried, paths))))
+	return c.tried
+}
+
+// mayRecover reports whether the machine is among those that are recovering, after adding it if that is asked for.
+func (c *cluster) mayRecover(machine safety.Machine, add bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	known := slices.ContainsFunc(c.recovering, func(other safety.Machine) bool { return safety.SameMachine(machine, other) != safety.No })
+	if add && !known {
+		c.recovering = append(c.recovering, machine)
 	}
-}
-
-func (c *cluster) knownControlPlanes() []Member {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	return slices.Clone(c.controlPlanes)
-}
-
-func (c *cluster) noteInstall(address node.Address, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	c.uninstalled[address] = err
-}
-
-func (c *cluster) installFailure(address node.Address) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	return c.uninstalled[address]
+	return known || add
 }
 
 // begin announces work, until the function that it gives is first called.
@@ -131,7 +122,6 @@ func (c *cluster) begin(work stage) (end func()) {
 	}
 
 	add(1)
-
 	return sync.OnceFunc(func() { add(-1) })
 }
 

@@ -1,13 +1,17 @@
-// Package rollout changes many nodes in a safe order. At plan its roster sets what all resources want against
-// each other. At apply its guard holds the lock, and looks at the live machines before each is touched.
+// Package rollout changes nodes. A config, an upgrade, a reboot and a reset are each an operation, and one sequence runs
+// them all: it takes the node's turn, observes the cluster, and obeys the verdict of package safety.
 package rollout
 
 import (
 	"cmp"
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 
+	"terraform-provider-talos/talos/internal/lock"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/roster"
 )
 
 // Options are the settings of a Coordinator. The zero value suits real machines.
@@ -16,75 +20,68 @@ type Options struct {
 	MaxUnavailable int
 	// Pace is RealPace unless it is set.
 	Pace Pace
-	// KubernetesEndpoint is the URL at which this machine reaches Kubernetes, or "" for the cluster's own endpoint.
+	// KubernetesEndpoint and DeadNodes are as in observe.Run.
 	KubernetesEndpoint string
-	// DeadNodes are machines that are gone for good. Nothing waits for them, and what they left in a cluster is removed.
-	DeadNodes []node.Address
+	DeadNodes          []node.Address
 	// Run is the same for the provider aliases of one command, and for no others. It is a file name.
 	Run string
+	// Folder has the locks. By default it is in the temporary folder.
+	Folder lock.Folder
 }
 
 // Coordinator orders the changes that one provider instance makes. It is safe for concurrent use.
 type Coordinator struct {
+	*observe.Run
+	Roster *roster.Roster
+
 	maxUnavailable int
 	pace           Pace
-	folder         func() string // of the ledger
-	roster         roster
-	dead           deadNodes
+	keys           lock.Keys
+	applying       atomic.Bool
 
-	// What the plan tells other provider aliases.
-	journal      journal
-	keeps, wipes shared[sharedClaim]
-	discards     shared[heldKey]
-	dependents   shared[dependent]
-
-	notices Notices
-
-	kubernetesEndpoint string
-	upgrades           plannedUpgrades
-	silence            node.Silence
-
-	mu        sync.Mutex
-	clusters  map[string]*cluster // by clusterKey
-	keys      map[string]string   // the clusterKey of each machine CA
-	rotations map[string]Rotation // by clusterKey
-	lent      []node.Credentials
+	mu       sync.Mutex
+	clusters map[string]*cluster // by ClusterKey
 }
 
 // NewCoordinator gives a Coordinator for one run.
 func NewCoordinator(options Options) *Coordinator {
-	c := &Coordinator{
-		maxUnavailable: max(options.MaxUnavailable, 1), pace: cmp.Or(options.Pace, RealPace()), folder: sync.OnceValue(findFolder),
-		roster: roster{holds: map[Ticket][]Removal{}, keys: map[Ticket]Keys{}}, dead: deadNodes{listed: options.DeadNodes}, clusters: map[string]*cluster{},
-		keys: map[string]string{}, rotations: map[string]Rotation{},
-		kubernetesEndpoint: options.KubernetesEndpoint, upgrades: plannedUpgrades{versions: map[node.Address]node.Version{}},
+	pace, folder := cmp.Or(options.Pace, RealPace()), options.Folder
+	if folder == nil {
+		folder = lock.FindFolder("")
 	}
 
-	folder, run := func() string { return c.folder() }, cmp.Or(options.Run, rand.Text())
-	c.journal, c.notices.journal = newJournal(folder, run+".plan"), newJournal(folder, run+".apply")
-	c.keeps, c.wipes = shared[sharedClaim]{journal: c.journal, kind: "keeps"}, shared[sharedClaim]{journal: c.journal, kind: "wipes"}
-	c.discards, c.dependents = shared[heldKey]{journal: c.journal, kind: "keys"}, shared[dependent]{journal: c.journal, kind: "dependents"}
-
-	return c
+	return &Coordinator{
+		Run:    &observe.Run{DeadNodes: options.DeadNodes, KubernetesEndpoint: options.KubernetesEndpoint, Stable: pace.Stable},
+		Roster: roster.New(folder, cmp.Or(options.Run, rand.Text())), keys: lock.Keys{Folder: folder},
+		maxUnavailable: max(options.MaxUnavailable, 1), pace: pace, clusters: map[string]*cluster{},
+	}
 }
 
-func (c *Coordinator) ledgerOf(credentials node.Credentials) ledger {
-	return ledger{folder: c.folder, cluster: c.clusterKey(credentials)}
+// Applying reports whether this run has begun to apply configs.
+func (c *Coordinator) Applying() bool { return c.applying.Load() }
+
+// ClusterKey names the cluster of the credentials in the roster and the locks, or is "" for none.
+func (c *Coordinator) ClusterKey(credentials node.Credentials) string {
+	return c.keys.Of(credentials.CAs())
+}
+
+// Cluster gives what this run knows of the cluster of the credentials.
+func (c *Coordinator) Cluster(credentials node.Credentials) *observe.Cluster {
+	return c.clusterOf(credentials).Cluster
 }
 
 func (c *Coordinator) clusterOf(credentials node.Credentials) *cluster {
-	key := c.clusterKey(credentials)
+	files := lock.Files{Folder: c.keys.Folder, Cluster: c.ClusterKey(credentials)}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	if c.clusters[key] == nil {
-		c.clusters[key] = &cluster{
-			lock: newQueue("lock", 1), workerSlots: newQueue("worker", c.maxUnavailable), manifests: newQueue("manifests", 1),
-			ledger: ledger{folder: c.folder, cluster: key},
-			failed: make(chan struct{}), changed: make(chan struct{}), work: map[stage]int{}, uninstalled: map[node.Address]error{},
+	if c.clusters[files.Cluster] == nil {
+		c.clusters[files.Cluster] = &cluster{
+			Cluster: &observe.Cluster{Run: c.Run}, files: files, failed: make(chan struct{}), changed: make(chan struct{}), work: map[stage]int{},
+			controlPlaneLock: lock.NewQueue(files, "lock", 1), workerSlots: lock.NewQueue(files, "worker", c.maxUnavailable),
+			admission: lock.NewQueue(files, "admission", 1), manifests: lock.NewQueue(files, "manifests", 1),
 		}
 	}
-
-	return c.clusters[key]
+	return c.clusters[files.Cluster]
 }

@@ -12,11 +12,11 @@ import (
 // listDead starts a run whose dead_nodes are these.
 func (f *fixture) listDead(nodes ...*talostest.Node) (addresses []node.Address) {
 	for _, n := range nodes {
-		addresses = append(addresses, f.member(n).Target.Node)
+		addresses = append(addresses, f.machine(n).Target.Node)
 	}
 
 	f.nextRun()
-	f.SetDead(addresses)
+	f.DeadNodes = addresses
 
 	return addresses
 }
@@ -32,9 +32,9 @@ func (f *fixture) kill(nodes ...*talostest.Node) []node.Address {
 	return f.listDead(nodes...)
 }
 
-func (f *fixture) keptOf(nodes ...*talostest.Node) (kept []rollout.Kept) {
+func (f *fixture) keptOf(nodes ...*talostest.Node) (kept []rollout.Staying) {
 	for _, n := range nodes {
-		kept = append(kept, rollout.Kept{Member: f.member(n), Role: f.roles[n]})
+		kept = append(kept, rollout.Staying{Machine: f.machine(n), Role: f.roles[n]})
 	}
 
 	return kept
@@ -64,7 +64,7 @@ func (f *fixture) assertNodeObjects(nodes ...*talostest.Node) {
 		want, have []string
 	)
 
-	require.NoError(f.t, f.Kubernetes().Get("/api/v1/nodes", &list))
+	require.NoError(f.t, f.Network.Kubernetes().Get("/api/v1/nodes", &list))
 
 	for _, item := range list.Items {
 		have = append(have, item.Metadata.Name)

@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -26,15 +28,15 @@ func TestADeadControlPlaneIsSwappedInEitherOrder(t *testing.T) {
 
 			f := newCluster(t, 3, 1)
 			dead, successor := f.controlPlanes[0], f.blank(machineconfig.ControlPlane)
-			listed := f.kill(dead)
+			f.kill(dead)
 
 			// A destroy knows only its own node, and the control planes that the plan saw.
-			_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: f.changes("", f.controlPlanes[1])[0], Role: machineconfig.ControlPlane}}})
+			_, _, err := f.Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{{Change: f.changes("", f.controlPlanes[1])[0], Role: machineconfig.ControlPlane}}})
 			require.NoError(t, err)
 
-			planned := f.ControlPlanes(t.Context())
+			planned := f.SeenControlPlanes(t.Context())
 			f.listDead(dead)
-			f.AddControlPlanes(planned...)
+			f.AddPlannedControlPlanes(planned...)
 
 			if order == "successor first" {
 				f.mustApply(f.firstConfigs(successor)...)
@@ -55,7 +57,7 @@ func TestADeadControlPlaneIsSwappedInEitherOrder(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 
-			require.NoError(t, rollout.WaitReady(ctx, rollout.HealthRequest{Member: f.member(successor), WaitFor: rollout.ReadyHealthy, DeadNodes: listed}))
+			require.NoError(t, f.wait(ctx, health.Request{Machine: f.machine(successor), WaitFor: health.ReadyHealthy}))
 		})
 	}
 }
@@ -71,16 +73,16 @@ func TestAListedNodeThatAnswersStopsEveryRemoval(t *testing.T) {
 		f.listDead(dead, alive)
 		want := "node " + alive.Address() + ": is listed in dead_nodes, but it answers"
 
-		_, _, err := f.Plan(t.Context(), rollout.Intent{Holds: f.removals(f.controlPlanes[0])})
+		_, _, err := f.Plan(t.Context(), plan.Intent{Holds: f.removals(f.controlPlanes[0])})
 		require.ErrorContains(t, err, want)
 
 		for _, removed := range []*talostest.Node{dead, alive} {
-			report, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: f.removals(removed), Kept: f.keptOf(f.controlPlanes[0])})
+			report, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: f.removals(removed), Staying: f.keptOf(f.controlPlanes[0])})
 			require.ErrorContains(t, err, want)
 			assert.Equal(t, outcomes(rollout.Untouched), report.Outcomes)
 		}
 
-		_, err = f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+		_, err = f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), patience)
 		require.ErrorContains(t, err, want)
 	}
 
@@ -93,11 +95,11 @@ func TestAListedWorkerThatAnswersAtAnotherAddressKeepsItsNode(t *testing.T) {
 	t.Parallel()
 
 	f := newCluster(t, 1, 1)
-	removal := rollout.Removal{Member: f.via("", f.ReserveAddress()), Role: machineconfig.Worker}
-	removal.NodeID = f.mustApply(f.changes("", f.workers...)...).Machines[0].NodeID
-	f.SetDead([]node.Address{removal.Target.Node})
+	removal := rollout.Removal{Machine: f.via("", f.ReserveAddress()), Role: machineconfig.Worker}
+	removal.NodeID = f.mustApply(f.changes("", f.workers...)...).Findings[0].NodeID
+	f.DeadNodes = []node.Address{removal.Target.Node}
 
-	_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Kept: f.keptOf(f.controlPlanes...)})
+	_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Staying: f.keptOf(f.controlPlanes...)})
 	require.ErrorContains(t, err, "but it answers")
 	f.assertNodeObjects(f.all()...)
 }
@@ -108,7 +110,7 @@ func TestAMemberThatNothingHoldsIsWarnedOfUntilItIsListedAndRemoved(t *testing.T
 	f := newCluster(t, 5, 1)
 	alive, dead := f.controlPlanes[:3], slices.Concat(f.controlPlanes[3:], f.workers)
 	observe := func() (pending []string, warnings string) {
-		pending, lines := f.ObserveDead(t.Context(), f.member(alive[0]))
+		pending, lines := f.Cluster(f.credentials).ObserveDead(t.Context(), f.machine(alive[0]))
 
 		return pending, strings.Join(lines, "\n")
 	}
@@ -132,7 +134,7 @@ func TestAMemberThatNothingHoldsIsWarnedOfUntilItIsListedAndRemoved(t *testing.T
 	assert.Contains(t, warnings, dead[0].Address()+": is listed in dead_nodes, so the apply removes its etcd member and its Kubernetes Node")
 	assert.Contains(t, warnings, dead[2].Address()+": is listed in dead_nodes, so the apply removes its Kubernetes Node")
 
-	_, err := f.RemoveDead(t.Context(), f.members(alive[0]), patience)
+	_, err := f.RemoveDead(t.Context(), f.machines(alive[0]), patience)
 	require.NoError(t, err)
 	f.assertMembers(alive...)
 	f.assertNodeObjects(alive...)
@@ -161,16 +163,16 @@ func TestADeadMemberIsFoundUnderItsOtherAddresses(t *testing.T) {
 			dead := f.add(machineconfig.ControlPlane, options)
 			f.start(0, 0)
 
-			removal := rollout.Removal{Member: f.via("", public), Role: machineconfig.ControlPlane}
+			removal := rollout.Removal{Machine: f.via("", public), Role: machineconfig.ControlPlane}
 			if name == "behind NAT" {
-				removal.Member = f.via("", dead.Endpoint())
-				removal.NodeID = f.mustApply(rollout.Change{Member: removal.Member, Config: dead.Config()}).Machines[0].NodeID
+				removal.Machine = f.via("", dead.Endpoint())
+				removal.NodeID = f.mustApply(rollout.Change{Machine: removal.Machine, Config: dead.Config()}).Findings[0].NodeID
 			}
 
 			f.kill(dead)
-			f.SetDead([]node.Address{removal.Target.Node})
+			f.DeadNodes = []node.Address{removal.Target.Node}
 
-			_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Endpoints: []node.Address{f.member(f.controlPlanes[0]).Target.Node}})
+			_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: []rollout.Removal{removal}, Endpoints: []node.Address{f.machine(f.controlPlanes[0]).Target.Node}})
 			require.NoError(t, err)
 			f.assertMembers(f.controlPlanes[:2]...)
 			f.assertNodeObjects(f.controlPlanes[:2]...)
@@ -193,7 +195,7 @@ func TestANewMachineAtADeadAddressJoinsAndKeepsItsNode(t *testing.T) {
 	f.assertMembers(f.controlPlanes...)
 	assert.Len(t, f.EtcdVoters(), 3)
 
-	_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+	_, err := f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), patience)
 	require.NoError(t, err)
 	f.assertMembers(f.controlPlanes...)
 	f.assertNodeObjects(f.controlPlanes...)
@@ -215,7 +217,7 @@ func TestALearnerThatNeverStartedGoesOnlyIfItWasThereBeforeTheMachine(t *testing
 	joiner := f.joinSlowly()
 	f.listDead(joiner)
 
-	warnings, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+	warnings, err := f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), patience)
 	require.NoError(t, err)
 	assert.Contains(t, strings.Join(warnings, "\n"), "may have just added it")
 	assert.Len(t, f.EtcdMembers(), 3)
@@ -224,9 +226,8 @@ func TestALearnerThatNeverStartedGoesOnlyIfItWasThereBeforeTheMachine(t *testing
 	f.roles[successor] = machineconfig.ControlPlane
 	f.listDead(successor)
 
-	change := f.firstConfigs(successor)[0]
-	change.Signers = f.members(f.controlPlanes[0])
-	f.mustApply(change)
+	_, err = f.Apply(t.Context(), rollout.Request{Changes: f.firstConfigs(successor), Endpoints: f.addresses(f.controlPlanes[0])})
+	require.NoError(t, err)
 	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], successor)
 	assert.Len(t, f.EtcdVoters(), 3)
 }
@@ -240,14 +241,14 @@ func TestASuccessorFromUserDataKeepsItsMemberAlsoWhileItIsSilent(t *testing.T) {
 	f.listDead(successor)
 
 	sweep := func() {
-		_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+		_, err := f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), patience)
 		require.NoError(t, err)
 		require.NoError(t, f.Settle())
 	}
 
 	sweep()
 	sweep()
-	require.NoError(t, f.CheckDead(t.Context(), f.member(f.controlPlanes[0])))
+	require.NoError(t, f.Cluster(f.credentials).CheckDead(t.Context(), f.machine(f.controlPlanes[0])))
 
 	successor.PowerOff()
 	sweep()
@@ -267,7 +268,7 @@ func TestAWorkerAtADeadControlPlanesAddressDoesNotShieldItsMember(t *testing.T) 
 	require.NoError(t, f.Settle())
 	require.Len(t, f.EtcdMembers(), 3, "the install knows no control plane")
 
-	_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), patience)
+	_, err := f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), patience)
 	require.NoError(t, err)
 	f.assertMembers(f.controlPlanes[:2]...)
 	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], worker)
@@ -286,7 +287,7 @@ func TestAListedMachineThatRepliesAndThenStallsIsNotTakenForDead(t *testing.T) {
 		}
 	})
 
-	_, err := f.RemoveDead(t.Context(), f.members(f.controlPlanes[0]), shortWait)
+	_, err := f.RemoveDead(t.Context(), f.machines(f.controlPlanes[0]), shortWait)
 	require.ErrorContains(t, err, "slow to answer")
 	f.assertMembers(f.controlPlanes...)
 }
@@ -299,7 +300,7 @@ func TestARestoreDeletesOnlyTheNodesOfMachinesThatWereWiped(t *testing.T) {
 	require.NoError(t, f.Settle())
 
 	n, off, blank := f.controlPlanes[0], f.workers[0], f.workers[1]
-	request := rollout.BootstrapRequest{Member: f.member(n), RecoverFrom: filepath.Join(t.TempDir(), "etcd.snapshot"), Timeout: patience}
+	request := rollout.BootstrapRequest{Machine: f.machine(n), RecoverFrom: filepath.Join(t.TempDir(), "etcd.snapshot"), Timeout: patience}
 
 	client, err := node.Dial(request.Target, f.credentials)
 	require.NoError(t, err)
@@ -328,7 +329,7 @@ func TestWithoutQuorumADeadMemberStaysUnlessTheWholeClusterGoes(t *testing.T) {
 	dead := f.controlPlanes[1:]
 	f.kill(dead...)
 
-	_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: f.removals(dead...), Kept: f.keptOf(f.controlPlanes[0]), Timeout: 3 * shortWait})
+	_, err := f.Reset(t.Context(), rollout.ResetRequest{Removals: f.removals(dead...), Staying: f.keptOf(f.controlPlanes[0]), Timeout: 3 * shortWait})
 	require.ErrorContains(t, err, "etcd has no quorum")
 	require.ErrorContains(t, err, "restore a snapshot")
 
@@ -344,9 +345,7 @@ func TestABootstrapWaitsForNoDeadNodeButStillAsksIt(t *testing.T) {
 
 	f := newCluster(t, 1, 0)
 	old := f.controlPlanes[0]
-	fresh := f.blank(machineconfig.ControlPlane)
-	fresh.Inject(talostest.NeverJoins)
-	f.mustApply(f.firstConfigs(fresh)...)
+	fresh := f.unjoined()
 
 	f.listDead(old)
 	require.Error(t, f.bootstrap(shortWait, fresh))
@@ -364,8 +363,9 @@ func TestABootstrapWaitsForNoDeadNodeButStillAsksIt(t *testing.T) {
 func TestANodeThatNeverGotAConfigIsNotWaitedFor(t *testing.T) {
 	t.Parallel()
 
-	f := newCluster(t, 1, 2)
-	f.workers[0].PowerOff()
+	f := newCluster(t, 1, 1)
+	f.blank(machineconfig.Worker).PowerOff()
+	slices.Reverse(f.workers)
 
 	removals := f.removals(f.workers...)
 	removals[0].Unconfigured, removals[1].Unconfigured = true, true
@@ -383,10 +383,10 @@ func TestADeadMemberIsNoCopyOfEtcd(t *testing.T) {
 		f := newCluster(t, 3, 1)
 		f.kill(f.controlPlanes[alive:]...)
 
-		_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: f.changes("", f.workers...)[0], Role: machineconfig.Worker}}})
+		_, _, err := f.Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{{Change: f.changes("", f.workers...)[0], Role: machineconfig.Worker}}})
 		require.NoError(t, err)
 
-		_, _, err = f.Plan(t.Context(), rollout.Intent{Releases: f.removals(f.controlPlanes...)})
+		_, _, err = f.Plan(t.Context(), plan.Intent{Releases: f.removals(f.controlPlanes...)})
 		require.ErrorContains(t, err, "would wipe etcd's last copy")
 	}
 }

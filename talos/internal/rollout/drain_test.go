@@ -23,18 +23,18 @@ func TestADrainHonoursBudgetsAndLiftsItsCordon(t *testing.T) {
 		},
 		"reset": func(f *fixture, n *talostest.Node, timeout time.Duration) (rollout.Report, error) {
 			return f.Reset(f.t.Context(), rollout.ResetRequest{
-				Removals: []rollout.Removal{{Member: f.member(n), Wipe: rollout.WipeState, Drain: true}}, Timeout: timeout,
+				Removals: []rollout.Removal{{Machine: f.machine(n), Wipe: rollout.WipeState, Drain: true}}, Timeout: timeout,
 			})
 		},
 		"rebooted": func(f *fixture, n *talostest.Node, timeout time.Duration) (rollout.Report, error) {
-			return f.Reboot(f.t.Context(), f.DrainFirst(rollout.Disruption{Member: f.member(n), Timeout: timeout, Change: rollout.RebootImpact("")}))
+			return f.Reboot(f.t.Context(), rollout.RebootRequest{Machine: f.machine(n), Drain: true, Timeout: timeout})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 
 			f := newCluster(t, 1, 1)
-			n, kubernetes := f.workers[0], f.Kubernetes()
+			n, kubernetes := f.workers[0], f.Network.Kubernetes()
 			require.NoError(t, kubernetes.AddPod(n, "guarded"))
 			require.NoError(t, kubernetes.BlockEviction("guarded"))
 
@@ -72,26 +72,26 @@ func TestOnlyARebootIsDrainedFor(t *testing.T) {
 
 	f := newCluster(t, 1, 1)
 	n := f.workers[0]
-	require.NoError(t, f.Kubernetes().AddPod(n, "app"))
+	require.NoError(t, f.Network.Kubernetes().AddPod(n, "app"))
 
 	change := f.change(n, livePatch, rollout.ModeAuto)
 	change.Drain = true
 	report := f.mustApply(change)
 
-	pods, err := f.Kubernetes().Pods(n)
+	pods, err := f.Network.Kubernetes().Pods(n)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"app"}, pods)
 
 	// This is what a run that was killed after its reboot leaves.
-	require.NoError(t, f.Kubernetes().Patch("/api/v1/nodes/"+n.Hostname(), map[string]any{
+	require.NoError(t, f.Network.Kubernetes().Patch("/api/v1/nodes/"+n.Hostname(), map[string]any{
 		"metadata": map[string]any{"annotations": map[string]string{"terraform-provider-talos/cordoned": "true"}},
 		"spec":     map[string]bool{"unschedulable": true},
 	}))
 
-	change.NodeID, change.Expected = report.Machines[0].NodeID, "an earlier config"
+	change.NodeID, change.Expected = report.Findings[0].NodeID, "an earlier config"
 	f.mustApply(change)
 
-	cordoned, err := f.Kubernetes().Cordoned(n)
+	cordoned, err := f.Network.Kubernetes().Cordoned(n)
 	require.NoError(t, err)
 	assert.False(t, cordoned)
 }

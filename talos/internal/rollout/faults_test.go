@@ -62,7 +62,7 @@ func (s scenario) run(t *testing.T) {
 	for _, i := range s.order {
 		change := f.change(nodes[i], s.patch, s.mode)
 		if s.routed {
-			change.Member = f.via(nodes[0].Endpoint(), nodes[i].Address())
+			change.Machine = f.via(nodes[0].Endpoint(), nodes[i].Address())
 		}
 
 		changes = append(changes, change)

@@ -52,7 +52,7 @@ func TestAControlPlaneIsNotDoneBeforeItsInstall(t *testing.T) {
 
 	report := f.mustApply(f.firstConfigs(n)...)
 	assert.True(t, n.Installed())
-	assert.NotEmpty(t, report.Machines[0].NodeID)
+	assert.NotEmpty(t, report.Findings[0].NodeID)
 }
 
 func TestAnAdminOutwaitsTheReaderRoleOfAFirstConfig(t *testing.T) {
@@ -62,7 +62,7 @@ func TestAnAdminOutwaitsTheReaderRoleOfAFirstConfig(t *testing.T) {
 	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{ReaderRoleTime: time.Second, InstallTime: 2 * time.Second})
 
 	bootstrap := background(func() error {
-		_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(n), Timeout: 30 * time.Second})
+		_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Machine: f.machine(n), Timeout: 30 * time.Second})
 
 		return err
 	})
@@ -133,7 +133,7 @@ func TestAFirstConfigThatCannotWorkIsNeverSent(t *testing.T) {
 			require.ErrorContains(t, applyErr, test.want)
 			assert.Zero(t, n.Calls("ApplyConfiguration")+n.Calls("ApplyConfiguration/dry-run"))
 
-			_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(n), Timeout: shortWait})
+			_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Machine: f.machine(n), Timeout: shortWait})
 			require.ErrorContains(t, err, test.want, "a bootstrap in the same run gives the cause")
 		})
 	}
@@ -161,7 +161,7 @@ func TestNodesInContainersAreSeparateMachines(t *testing.T) {
 	f.start(0, 0)
 
 	report, err := f.Reset(t.Context(), rollout.ResetRequest{
-		Removals: f.removals(f.workers...), Kept: []rollout.Kept{{Member: f.member(f.controlPlanes[0])}}, Timeout: patience,
+		Removals: f.removals(f.workers...), Staying: []rollout.Staying{{Machine: f.machine(f.controlPlanes[0])}}, Timeout: patience,
 	})
 	require.ErrorContains(t, err, "is not located")
 	assert.Empty(t, report.Warnings)

@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -9,9 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/roster"
 	"terraform-provider-talos/talos/internal/testpace"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -24,15 +29,51 @@ const (
 
 	baseKubernetes = "1.34.3"
 
-	livePatch    = "machine: {sysctls: {vm.swappiness: '1'}}"
+	livePatch    = "machine: {nodeLabels: {stage: live}}"
 	rebootPatch  = "machine: {env: {HTTP_PASSWORD: hunter2}}"
+	sysctlPatch  = "machine: {sysctls: {vm.swappiness: '1'}}"
 	networkPatch = "machine: {network: {nameservers: [192.0.2.53]}}"
 )
+
+// run is one provider process, with fixed waits that suit simulated nodes, and a folder of its own for its locks.
+type run struct {
+	*rollout.Coordinator
+	planner *plan.Planner
+	folder  string
+}
+
+func newRun(t testing.TB, maxUnavailable int) *run {
+	return newRunWith(t, rollout.Options{MaxUnavailable: maxUnavailable})
+}
+
+func newRunWith(t testing.TB, options rollout.Options) *run {
+	r := &run{folder: t.TempDir()}
+	options.Pace, options.Folder = rollout.QuickPace(), func() string { return r.folder }
+	r.Coordinator = rollout.NewCoordinator(options)
+	r.planner = plan.New(r.Coordinator)
+
+	return r
+}
+
+// ShareFolder puts its locks there. "" stands for a computer with no writable folder.
+func (r *run) ShareFolder(folder string) { r.folder = folder }
+
+func (r *run) Plan(ctx context.Context, intent plan.Intent) (roster.Ticket, []string, error) {
+	return r.planner.Plan(ctx, intent)
+}
+
+func (r *run) wait(ctx context.Context, request health.Request) error {
+	request.Run = r.Run
+
+	return health.Wait(ctx, request)
+}
+
+var destroys = roster.KeyPlan{Destroys: true}
 
 // fixture is a simulated network with the secrets and configs of one cluster.
 type fixture struct {
 	*talostest.Network
-	*rollout.Coordinator
+	*run
 
 	t           testing.TB
 	secrets     *machineconfig.Secrets
@@ -65,7 +106,7 @@ func newFixtureOn(t testing.TB, network *talostest.Network) *fixture {
 	require.NoError(t, err)
 
 	return &fixture{
-		Network: network, Coordinator: rollout.NewQuickCoordinator(t, 1),
+		Network: network, run: newRun(t, 1),
 		t: t, secrets: secrets, credentials: credentials, kubernetes: baseKubernetes,
 		roles: map[*talostest.Node]machineconfig.Role{}, configs: map[[3]string]string{},
 	}
@@ -124,12 +165,25 @@ func (f *fixture) blank(role machineconfig.Role) *talostest.Node {
 	return f.add(role, talostest.NodeOptions{})
 }
 
+// unjoined adds a control plane that has its config, and does not join until it is healed.
+func (f *fixture) unjoined() *talostest.Node {
+	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Installed: true})
+	n.Inject(talostest.NeverJoins)
+	require.NoError(f.t, n.SetConfig(f.config(machineconfig.ControlPlane, "")))
+	require.NoError(f.t, f.Settle())
+
+	return n
+}
+
+// described is how a verdict names a machine.
+func described(n *talostest.Node) string { return fmt.Sprintf("%s (%s)", n.Hostname(), n.Address()) }
+
 func (f *fixture) all() []*talostest.Node {
 	return append(append([]*talostest.Node{}, f.workers...), f.controlPlanes...)
 }
 
 // nextRun forgets the lock and the first failure, as a new provider process does.
-func (f *fixture) nextRun() { f.Coordinator = rollout.NewQuickCoordinator(f.t, 1) }
+func (f *fixture) nextRun() { f.run = newRun(f.t, 1) }
 
 func (f *fixture) config(role machineconfig.Role, patch string) string {
 	f.t.Helper()
@@ -149,7 +203,7 @@ func (f *fixture) config(role machineconfig.Role, patch string) string {
 	}
 
 	result, err := machineconfig.Generate(machineconfig.Options{
-		ClusterName: "test", ClusterEndpoint: f.KubernetesEndpoint(), KubernetesVersion: f.kubernetes,
+		ClusterName: "test", ClusterEndpoint: f.Network.KubernetesEndpoint(), KubernetesVersion: f.kubernetes,
 		InstallDisk: "/dev/sda", InstallImage: machineconfig.DefaultInstallImage, DNSDomain: "cluster.local",
 		Format: machineconfig.Format{Major: 1, Minor: 2}, ClusterDiscovery: true,
 	}, f.secrets, role, patches, machineconfig.PatchOptions{})
@@ -160,17 +214,17 @@ func (f *fixture) config(role machineconfig.Role, patch string) string {
 	return result.Config
 }
 
-func (f *fixture) member(n *talostest.Node) rollout.Member { return f.via(n.Endpoint(), n.Address()) }
+func (f *fixture) machine(n *talostest.Node) observe.Machine { return f.via(n.Endpoint(), n.Address()) }
 
-func (f *fixture) via(endpoint, address string) rollout.Member {
+func (f *fixture) via(endpoint, address string) observe.Machine {
 	target, err := node.NewTarget(endpoint, address)
 	require.NoError(f.t, err)
 
-	return rollout.Member{Target: target, Credentials: f.credentials}
+	return observe.Machine{Target: target, Credentials: f.credentials}
 }
 
 func (f *fixture) change(n *talostest.Node, patch string, mode rollout.Mode) rollout.Change {
-	return rollout.Change{Member: f.member(n), Config: f.config(f.roles[n], patch), Mode: mode}
+	return rollout.Change{Machine: f.machine(n), Config: f.config(f.roles[n], patch), Mode: mode}
 }
 
 func (f *fixture) changes(patch string, nodes ...*talostest.Node) (changes []rollout.Change) {
@@ -192,12 +246,13 @@ func (f *fixture) firstConfigs(nodes ...*talostest.Node) []rollout.Change {
 
 // preview plans the changes in a run of their own.
 func (f *fixture) preview(changes []rollout.Change) ([]string, error) {
-	var intent rollout.Intent
+	var intent plan.Intent
 	for _, change := range changes {
-		intent.Keeps = append(intent.Keeps, rollout.Keep{Change: change, Pending: true, New: change.MayBeAbsent})
+		change.New = change.MayBeAbsent
+		intent.Wanted = append(intent.Wanted, plan.Wanted{Change: change, Pending: true})
 	}
 
-	_, warnings, err := rollout.NewQuickCoordinator(f.t, 1).Plan(f.t.Context(), intent)
+	_, warnings, err := newRun(f.t, 1).Plan(f.t.Context(), intent)
 
 	return warnings, err
 }

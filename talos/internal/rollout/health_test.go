@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -35,8 +35,8 @@ func (f *fixture) awaitHealthy(limit time.Duration, controlPlanes, workers []nod
 	ctx, cancel := context.WithTimeout(f.t.Context(), limit)
 	defer cancel()
 
-	return rollout.WaitReady(ctx, rollout.HealthRequest{
-		Member: f.via(f.controlPlanes[0].Endpoint(), ""), WaitFor: rollout.ReadyHealthy, ControlPlanes: controlPlanes, Workers: workers,
+	return f.wait(ctx, health.Request{
+		Machine: f.via(f.controlPlanes[0].Endpoint(), ""), WaitFor: health.ReadyHealthy, ControlPlanes: controlPlanes, Workers: workers,
 	})
 }
 
@@ -135,7 +135,7 @@ func TestHealthyWithBothListsIgnoresADeadDiscoveryRecord(t *testing.T) {
 
 	f := newCluster(t, 1, 2)
 	f.workers[1].PowerOff()
-	require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+f.workers[1].Hostname()))
+	require.NoError(t, f.Network.Kubernetes().Delete("/api/v1/nodes/"+f.workers[1].Hostname()))
 	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), dialledAt(t, f.workers[0])))
 }
 
@@ -147,7 +147,7 @@ func TestHealthyFindsASuccessorThatDiscoveryListsBesideOrBehindADeadMachine(t *t
 	worker := talostest.NodeOptions{Config: f.config(machineconfig.Worker, "")}
 
 	replaced.Replace(worker)
-	require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+replaced.Hostname()))
+	require.NoError(t, f.Network.Kubernetes().Delete("/api/v1/nodes/"+replaced.Hostname()))
 	require.NoError(t, f.awaitHealthy(patience, nil, nil))
 	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), nil))
 
@@ -155,7 +155,8 @@ func TestHealthyFindsASuccessorThatDiscoveryListsBesideOrBehindADeadMachine(t *t
 
 	worker.Hostname = dead.Hostname()
 	f.Add(worker)
-	require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyHealthy, DeadNodes: f.addresses(dead, replaced)}))
+	f.listDead(dead, replaced)
+	require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyHealthy}))
 }
 
 func TestHealthyRefusesAReaderAtOnce(t *testing.T) {

@@ -6,29 +6,28 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 )
 
-// maxAttempts bounds how often a call is made again after the node was seen not to have taken it.
-const maxAttempts = 3
-
-// meet deals with a node that is new to state: it installs one in maintenance mode, and assumes the best of a silent
+// admitNew deals with a node that is new to state: it installs one in maintenance mode, and assumes the best of a silent
 // one that boots from user data. A configured node stays pending. With behind, an install takes that config's kubelet.
-func (u *update) meet(ctx context.Context, behind *machineconfig.Config) error {
+func (u *update) admitNew(ctx context.Context, behind *machineconfig.Config) error {
 	switch {
 	case u.change.Insecure:
 		err := u.install(ctx, behind)
-		u.cluster.noteInstall(u.Target.Node, err)
+		u.cluster.uninstalled.Store(u.Target.Node, err)
 
 		return err
 	case u.change.MayBeAbsent:
-		return u.greet(ctx)
+		return u.lookOrAssume(ctx)
 	default:
 		return nil
 	}
 }
 
-func (u *update) greet(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, answerTimeout)
+func (u *update) lookOrAssume(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, observe.AnswerTimeout)
 	defer cancel()
 
 	err := node.Poll(brief, func(ctx context.Context) error {
@@ -61,7 +60,7 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 		}
 	}
 
-	for range maxAttempts {
+	return u.retryUntaken(func() error {
 		var found *node.Unconfigured
 
 		err := u.poll(ctx, func(ctx context.Context) (err error) {
@@ -73,49 +72,32 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 			return err
 		}
 
-		err = u.sendFirst(ctx, found, config)
-		if errors.Is(err, errNotTaken) {
-			continue
-		} else if err != nil {
+		if err = u.sendFirst(ctx, found, config); err != nil {
 			return err
 		}
 
-		u.boot, u.failure = bootedByInstall, nil
-
-		switch {
-		case config != u.change.Config:
+		if u.booted, u.phase = true, finished; config != u.change.Config {
 			u.phase = needsKubelet
-		case u.outcome == Assumed:
-			u.phase = finished
-		default:
-			u.outcome, u.phase = Done, finished
-			u.logf(ctx, "done")
 		}
 
 		return nil
-	}
-
-	return u.errNeverTaken()
+	})
 }
 
 // locate gives nil for a machine that has a config. Where it has a maintenance address, a blank one at its own is not it.
 func (u *update) locate(ctx context.Context) (*node.Unconfigured, error) {
-	if (u.Maintenance == node.Address{}) {
+	if u.Maintenance.Host == "" {
 		found, err := u.client.Locate(ctx, u.Fingerprints)
 
-		return u.ifOwn(ctx, found, err)
+		return u.IfOwn(ctx, found, err)
 	}
 
-	_, err := visit(ctx, u.Member, func(ctx context.Context, c *node.Client) (node.Version, error) { return c.Version(ctx) })
+	_, err := observe.Get(ctx, u.Machine, (*node.Client).Version)
 	if !node.Is(err, node.Unreachable, node.Untrusted, node.Maintenance, node.EndpointMaintenance) {
 		return nil, err
 	}
 
-	return u.atMaintenanceAddress(ctx)
-}
-
-func (j *job) errNeverTaken() error {
-	return node.Errorf(j.Target, "the connection broke %d times before the node took the call", maxAttempts).WithHint("check the network, and apply again")
+	return u.AtMaintenanceAddress(ctx)
 }
 
 func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config string) error {
@@ -126,7 +108,7 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 
 	defer insecure.Close()
 
-	if _, err = preflight(ctx, insecure, u.wanted); err != nil {
+	if _, err = preflight.FirstConfig(ctx, insecure, u.wanted); err != nil {
 		return err
 	}
 
@@ -140,25 +122,16 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 	}
 
 	u.logf(ctx, "installing")
-	u.dead.noteInstall(u.Target.Node)
+	u.cluster.NoteInstall(u.Target.Node)
 
-	warnings, err := insecure.Apply(ctx, config, node.ApplyAuto)
-
-	switch {
-	case node.Is(err, node.WrongFingerprint, node.Refused):
+	replyLost, err := u.send(func() ([]string, error) { return insecure.Apply(ctx, config, node.ApplyAuto) })
+	if node.Is(err, node.WrongFingerprint, node.Refused) {
 		return errNotTaken // It changed since it was found, so look again.
-	case err != nil && !node.IsRetryable(err):
+	} else if err != nil {
 		return err
 	}
 
-	u.outcome, u.installed = Uncertain, true
-	u.relay(warnings)
+	u.installed = true
 
-	return u.awaitInstall(ctx, found, config, err != nil)
-}
-
-func (j *job) relay(warnings []string) {
-	for _, warning := range warnings {
-		j.warnf("%s", warning)
-	}
+	return u.awaitInstall(ctx, found, config, replyLost)
 }

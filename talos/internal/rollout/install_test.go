@@ -86,7 +86,7 @@ func TestAFirstConfigGoesToItsOwnMachineOnly(t *testing.T) {
 		f := newFixture(t)
 		endpoint, n := f.blank(machineconfig.ControlPlane), f.blank(machineconfig.ControlPlane)
 		change := f.firstConfigs(n)[0]
-		change.Member = f.via(endpoint.Endpoint(), n.Address())
+		change.Machine = f.via(endpoint.Endpoint(), n.Address())
 
 		n.PowerOff()
 
@@ -105,7 +105,7 @@ func TestAFirstConfigGoesToItsOwnMachineOnly(t *testing.T) {
 		f := newCluster(t, 1, 0)
 		n := f.blank(machineconfig.Worker)
 		change := f.firstConfigs(n)[0]
-		change.Member = f.via(f.controlPlanes[0].Endpoint(), n.Address())
+		change.Machine = f.via(f.controlPlanes[0].Endpoint(), n.Address())
 
 		f.mustApply(change)
 		f.assertHave("", n)
@@ -140,7 +140,7 @@ func TestANodeThatBootsFromUserData(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, warnings, 2)
 	assert.Contains(t, warnings[0], absent.Address()+": whatever it runs will be overwritten, and it may reboot; it could not be asked")
-	assert.Contains(t, warnings[1], other.Address()+": runs another config, and these paths will change: machine.sysctls")
+	assert.Contains(t, warnings[1], other.Address()+": runs another config, and these paths will change: machine.nodeLabels")
 
 	report, err := f.applyWhole(patience, changes...)
 	require.ErrorContains(t, err, "node "+blank.Address()+": still in maintenance mode after 5s; give it a config, or set insecure = true")

@@ -9,7 +9,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
-	"terraform-provider-talos/talos/internal/rollout"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -63,7 +63,7 @@ func TestCheckInstaller(t *testing.T) {
 
 				defer client.Close()
 
-				warnings := rollout.CheckInstaller(t.Context(), client, image)
+				warnings := preflight.Installer(t.Context(), client, image)
 				require.Len(t, warnings, len(test.problems))
 
 				for i, problem := range test.problems {
@@ -72,9 +72,9 @@ func TestCheckInstaller(t *testing.T) {
 				}
 			}
 
-			check(node.DialInsecure(f.member(n).Target, nil))
+			check(node.DialInsecure(f.machine(n).Target, nil))
 			require.NoError(t, n.SetConfig(f.config(machineconfig.ControlPlane, "")))
-			check(node.Dial(f.member(n).Target, f.credentials))
+			check(node.Dial(f.machine(n).Target, f.credentials))
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 )
 
@@ -15,13 +16,13 @@ func TestAliasesSeeEachOthersPlansWithinOneCommand(t *testing.T) {
 	t.Parallel()
 
 	f := newCluster(t, 1, 1)
-	keep := rollout.Intent{Resource: "kept", Keeps: []rollout.Keep{{Change: f.changes("", f.workers...)[0], Role: machineconfig.Worker}}}
-	wipe := rollout.Intent{Resource: "gone", Releases: f.removals(f.workers...), Destroys: true}
+	keep := plan.Intent{Resource: "kept", Wanted: []plan.Wanted{{Change: f.changes("", f.workers...)[0], Role: machineconfig.Worker}}}
+	wipe := plan.Intent{Resource: "gone", Releases: f.removals(f.workers...), KeyPlan: destroys}
 	ownWipe := wipe
 	ownWipe.Resource = keep.Resource
 
 	for name, test := range map[string]struct {
-		first, second rollout.Intent
+		first, second plan.Intent
 		secondRun     string
 		applied       bool
 		refused       bool
@@ -33,8 +34,8 @@ func TestAliasesSeeEachOthersPlansWithinOneCommand(t *testing.T) {
 		"after an apply":           {first: wipe, second: keep, applied: true},
 	} {
 		folder := t.TempDir()
-		alias := func(run string) *rollout.Coordinator {
-			c := rollout.NewCoordinator(rollout.Options{Run: "1" + run})
+		alias := func(name string) *run {
+			c := newRunWith(t, rollout.Options{Run: "1" + name})
 			c.ShareFolder(folder)
 
 			return c
@@ -44,7 +45,7 @@ func TestAliasesSeeEachOthersPlansWithinOneCommand(t *testing.T) {
 		require.NoError(t, err, name)
 
 		if test.applied {
-			alias("").EndPlan()
+			alias("").Roster.EndPlan()
 		}
 
 		_, _, err = alias(test.secondRun).Plan(t.Context(), test.second)
@@ -63,16 +64,16 @@ func TestAnAliasKeepsTheLastCopyOfEtcdInEitherOrder(t *testing.T) {
 
 	for _, wipeFirst := range []bool{true, false} {
 		folder := t.TempDir()
-		wiping, keeping := rollout.NewCoordinator(rollout.Options{Run: "1"}), rollout.NewCoordinator(rollout.Options{Run: "1"})
+		wiping, keeping := newRunWith(t, rollout.Options{Run: "1"}), newRunWith(t, rollout.Options{Run: "1"})
 		wiping.ShareFolder(folder)
 		keeping.ShareFolder(folder)
 
 		steps := []func() error{
 			func() error {
-				return keeping.KeepCluster(t.Context(), rollout.KeptBootstrap{Member: f.member(f.controlPlanes[0])})
+				return keeping.planner.KeepCluster(t.Context(), plan.KeptBootstrap{Machine: f.machine(f.controlPlanes[0])})
 			},
 			func() error {
-				_, _, err := wiping.Plan(t.Context(), rollout.Intent{Releases: f.removals(f.controlPlanes...), Destroys: true})
+				_, _, err := wiping.Plan(t.Context(), plan.Intent{Releases: f.removals(f.controlPlanes...), KeyPlan: destroys})
 
 				return err
 			},
@@ -92,9 +93,9 @@ func TestWithoutAJournalAPlanKeepsButDoesNotWipe(t *testing.T) {
 	f := newCluster(t, 1, 1)
 	f.ShareFolder("")
 
-	_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: f.changes("", f.controlPlanes...)[0]}}})
+	_, _, err := f.Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{{Change: f.changes("", f.controlPlanes...)[0]}}})
 	require.NoError(t, err)
 
-	_, _, err = f.Plan(t.Context(), rollout.Intent{Releases: f.removals(f.workers...), Destroys: true})
+	_, _, err = f.Plan(t.Context(), plan.Intent{Releases: f.removals(f.workers...), KeyPlan: destroys})
 	require.ErrorContains(t, err, "set TMPDIR")
 }

@@ -24,7 +24,7 @@ const nextKubernetes = "1.35.2"
 func (f *fixture) kubeProxyVersion() string {
 	f.t.Helper()
 
-	client, err := node.Dial(f.member(f.controlPlanes[0]).Target, f.credentials)
+	client, err := node.Dial(f.machine(f.controlPlanes[0]).Target, f.credentials)
 	require.NoError(f.t, err)
 
 	defer client.Close()
@@ -95,13 +95,13 @@ func TestAnUpgradeResumesFromAnyPoint(t *testing.T) {
 
 	f := newCluster(t, 3, 1)
 	f.kubernetes = nextKubernetes
-	request := rollout.Request{Changes: f.changes("", f.all()...), Timeout: patience, Whole: true, SyncManifests: new(f.member(f.controlPlanes[0]))}
+	request := rollout.Request{Changes: f.changes("", f.all()...), Timeout: patience, Whole: true, SyncManifests: new(f.machine(f.controlPlanes[0]))}
 
 	// Each run is interrupted as soon as one more node has taken a config.
 	for applies := 0; applies < 7; applies = calls("ApplyConfiguration", f.all()...) {
 		ctx, cancel := context.WithCancel(t.Context())
 		done := background(func() error {
-			_, err := rollout.NewQuickCoordinator(t, 1).Apply(ctx, request)
+			_, err := newRun(t, 1).Apply(ctx, request)
 
 			return err
 		})
@@ -200,7 +200,7 @@ func TestAFailedUpgradeStopsAndCanBeTakenBack(t *testing.T) {
 
 	f.nextRun()
 	_, err = f.applyWhole(shortWait, f.changes("", f.all()...)...)
-	require.ErrorContains(t, err, "that of "+n.Address()+" is not ready on "+nextKubernetes)
+	require.ErrorContains(t, err, described(n)+" is without a ready API server")
 	assert.Equal(t, 1, calls("ApplyConfiguration", f.all()...))
 
 	n.OnCall(func(method string) {
@@ -220,11 +220,11 @@ func TestAFailedUpgradeStopsAndCanBeTakenBack(t *testing.T) {
 	assert.Equal(t, baseKubernetes, n.APIServerVersion())
 }
 
-func TestKubernetesIsDialledOnlyToFinishAnUpgrade(t *testing.T) {
+func TestKubernetesIsDialledOnlyForWorkersAndToFinishAnUpgrade(t *testing.T) {
 	t.Parallel()
 
 	sync := func(f *fixture, changes ...rollout.Change) []string {
-		report, err := f.Apply(t.Context(), rollout.Request{Changes: changes, Timeout: patience, SyncManifests: new(f.member(f.controlPlanes[0]))})
+		report, err := f.Apply(t.Context(), rollout.Request{Changes: changes, Timeout: patience, SyncManifests: new(f.machine(f.controlPlanes[0]))})
 		require.NoError(t, err)
 
 		return report.Warnings
@@ -238,6 +238,8 @@ func TestKubernetesIsDialledOnlyToFinishAnUpgrade(t *testing.T) {
 
 	f := newCluster(t, 2, 1)
 	f.mustApply(f.changes(rebootPatch, f.all()...)...)
+	assert.Equal(t, 1, calls("Kubeconfig", f.all()...), "to count the workers that are down")
+	f.ResetCounters()
 
 	f.kubernetes = nextKubernetes
 	assert.Contains(t, strings.Join(sync(f, f.change(f.controlPlanes[0], rebootPatch, rollout.ModeStaged)), ""), "only staged")

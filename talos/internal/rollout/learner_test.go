@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -22,7 +23,7 @@ func (f *fixture) upgrade(n *talostest.Node, version string, timeout time.Durati
 	image, err := node.ParseImage("ghcr.io/siderolabs/installer:" + version)
 	require.NoError(f.t, err)
 
-	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Member: f.member(n), Image: image, Timeout: timeout})
+	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.machine(n), Image: image}, Timeout: timeout})
 
 	return err
 }
@@ -41,7 +42,7 @@ func TestABootstrapAndUpgradesInOneRunEndWithThreeVoters(t *testing.T) {
 				f.joiner(2 * time.Second)
 			}
 
-			_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Member: f.member(f.controlPlanes[0])})
+			_, err := f.Bootstrap(t.Context(), rollout.BootstrapRequest{Machine: f.machine(f.controlPlanes[0])})
 			require.NoError(t, err)
 
 			var upgrades []<-chan error
@@ -72,7 +73,7 @@ func TestANodeThatJoinsWhileItInstallsIsNotRebootedAsALearner(t *testing.T) {
 
 	f.await("the installer", func() bool { return n.Calls("LifecycleService/Upgrade") > 0 })
 
-	byHand, err := node.Dial(f.member(founder).Target, f.credentials)
+	byHand, err := node.Dial(f.machine(founder).Target, f.credentials)
 	require.NoError(t, err)
 
 	defer byHand.Close()
@@ -96,7 +97,9 @@ func TestALearnerIsNotRebootedAndItsCureIsNamed(t *testing.T) {
 	assert.Zero(t, n.Reboots())
 
 	// A change that needs no reboot may be what lets it catch up.
-	f.mustApply(f.change(n, networkPatch, rollout.ModeAuto))
+	_, err = f.applyWhole(3*shortWait, f.change(n, networkPatch, rollout.ModeAuto))
+	require.ErrorContains(t, err, "still without a vote in etcd")
+	f.assertHave(networkPatch, n)
 }
 
 func TestAnUpgradeBeforeBootstrapNeedsNoEtcd(t *testing.T) {
@@ -112,7 +115,7 @@ func TestAnUpgradeBeforeBootstrapNeedsNoEtcd(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 
-	_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Member: f.member(n)})
+	_, err := f.Bootstrap(ctx, rollout.BootstrapRequest{Machine: f.machine(n)})
 	require.NoError(t, err)
 }
 
@@ -130,7 +133,7 @@ func TestTheLastMemberLeavesWhenItsSuccessorGetsItsVoteDuringTheCheck(t *testing
 	})
 
 	_, err := f.Reset(t.Context(), rollout.ResetRequest{
-		Removals: f.removals(old), Kept: []rollout.Kept{{Member: f.member(successor), Role: machineconfig.ControlPlane}}, Timeout: patience,
+		Removals: f.removals(old), Staying: []rollout.Staying{{Machine: f.machine(successor), Role: machineconfig.ControlPlane}}, Timeout: patience,
 	})
 	require.NoError(t, err)
 	assert.Equal(t, []string{successor.Address()}, f.EtcdMembers())
@@ -149,7 +152,7 @@ func TestOneOfTwoVotersIsNotRebootedWhileAThirdIsAboutToJoin(t *testing.T) {
 
 	f.await("the config", func() bool { return third.Config() != "" })
 
-	report, err := f.Reboot(t.Context(), rollout.Disruption{Member: f.member(f.controlPlanes[0]), Timeout: patience})
+	report, err := f.Reboot(t.Context(), rollout.RebootRequest{Machine: f.machine(f.controlPlanes[0]), Timeout: patience})
 	require.NoError(t, err)
 	require.NoError(t, <-install)
 	assert.Empty(t, report.Warnings)
@@ -159,13 +162,10 @@ func TestAThirdControlPlaneCountsThoughTheRunOnlyRebootsIt(t *testing.T) {
 	t.Parallel()
 
 	f := newCluster(t, 2, 0)
-	first, second, third := f.controlPlanes[0], f.controlPlanes[1], f.blank(machineconfig.ControlPlane)
-	third.Inject(talostest.NeverJoins)
-	f.mustApply(f.firstConfigs(third)...)
-	f.nextRun()
+	first, second, third := f.controlPlanes[0], f.controlPlanes[1], f.unjoined()
 
 	reboot := func(n *talostest.Node) (rollout.Report, error) {
-		return f.Reboot(t.Context(), rollout.Disruption{Member: f.member(n), Timeout: patience})
+		return f.Reboot(t.Context(), rollout.RebootRequest{Machine: f.machine(n), Timeout: patience})
 	}
 
 	_, err := reboot(first)
@@ -177,9 +177,9 @@ func TestAThirdControlPlaneCountsThoughTheRunOnlyRebootsIt(t *testing.T) {
 
 		return failure
 	})
-	f.await("the gate to look at the third", func() bool { return third.Calls("ServiceList") > 0 })
+	f.await("the rules to look at the third", func() bool { return third.Calls("ServiceList") > 0 })
 
-	// It joins only if the gate, having seen two voters, comes back to look again.
+	// It joins only if the run, having seen two voters, comes back to look again.
 	second.OnCall(func(string) {
 		if second.Calls("EtcdStatus") > 1 {
 			third.Heal()

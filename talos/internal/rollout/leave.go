@@ -1,272 +1,194 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
-	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/roster"
+	"terraform-provider-talos/talos/internal/safety"
 )
 
-// errReconfigured says that a node was wiped, and then took a config from its platform.
-var errReconfigured = errors.New("the node booted from its user data")
+// errReconfigured says that a node was wiped, and then took a config from its platform. It has to be reset again.
+var errReconfigured = fmt.Errorf("%w: it booted from its user data", errNotTaken)
 
 // departure is how a node leaves.
 type departure struct {
-	options node.ResetOptions
-	before  baseline
-	// memberID and witnesses are set when it leaves members behind.
-	memberID  uint64
-	witnesses []Member
-	evict     bool // it cannot leave by itself
-	last      bool
+	options  node.ResetOptions
+	bootID   string
+	memberID uint64 // set when it leaves members behind
+	last     bool   // it has etcd's last copy
 }
 
-// remove resets the node, and then deletes its Node object: until the wipe, its kubelet could register again.
+// remove resets the node in its turn.
 func (r *removal) remove(ctx context.Context) error {
 	if r.controlPlane() {
-		if err := r.sweepFirst(ctx, r.controlPlanes()); err != nil {
+		if err := r.sweepFirst(ctx); err != nil {
 			return err
 		}
 	}
 
-	object := r.findNodeObject(ctx)
-	defer object.close()
+	return r.cluster.record(r.Target, r.retryUntaken(func() error {
+		wanted := r.request.Replaced || len(r.staying()) > 0 ||
+			slices.ContainsFunc(r.coordinator.Roster.In(r.cluster.files.Cluster), func(c *roster.Claim) bool { return c.Fate == roster.Bootstrap })
 
-	err := r.reset(ctx)
-	if err == nil && r.wiped != nil && !r.wiped.last {
-		r.deleteNodeObject(ctx, object)
-	}
-
-	return err
-}
-
-func (r *removal) reset(ctx context.Context) error {
-	for range maxAttempts {
-		if err := r.attempt(ctx); !errors.Is(err, errNotTaken) && !errors.Is(err, errReconfigured) {
-			return err
-		}
-	}
-
-	return r.cluster.record(r.Target, r.errNeverTaken())
-}
-
-func (r *removal) attempt(ctx context.Context) (err error) {
-	var d departure
-
-	a := action{controlPlane: r.controlPlane(), check: func(ctx context.Context) (err error) {
-		d, err = r.planDeparture(ctx)
-
-		return err
-	}}
-
-	t, err := r.guard(ctx, a)
-	if err != nil {
-		return err
-	}
-
-	defer t.leave()
-
-	// The pods of the last control plane have nowhere to go.
-	if r.drain && r.pending() && !d.last && r.undone == nil {
-		drain := r.newDrain("reset")
-
-		defer func() { err = errors.Join(err, r.endDrain(ctx, drain)) }()
-
-		if _, err := r.drainInTurn(ctx, drain, a, t.before); err != nil {
-			return r.cluster.record(r.Target, err)
-		}
-	}
-
-	if r.undone != nil {
-		// A node that is about to join again leaves if it has by then.
-		d.options.PowerOff, d.options.Graceful = true, d.options.Graceful || r.undone.memberID != 0 && !d.evict && !d.last
-	}
-
-	err = r.depart(ctx, d)
-
-	switch {
-	case errors.Is(err, errReconfigured):
-		r.warnf("booted from its user data after the wipe, so it was reset again and powered off")
-		r.undone = &d
-
-		if d.memberID != 0 {
-			r.awaitRejoin(ctx)
-		}
-
-		return err
-	case errors.Is(err, errNotTaken):
-		return err
-	default:
-		return r.cluster.record(r.Target, err)
-	}
-}
-
-// awaitRejoin lets the node finish joining etcd again, since a reset in the middle of that would leave a dead member
-// behind. One that does not join has nothing to leave.
-func (r *removal) awaitRejoin(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, r.timeout/2)
-	defer cancel()
-
-	_ = node.Poll(ctx, func(ctx context.Context) error {
-		view, err := viewEtcd(ctx, r.client)
-		if err == nil && view.state != voting {
-			err = node.Pending(r.Target, "joining etcd")
-		}
-
-		return err
-	})
-}
-
-// planDeparture gives a retryable error while the members that stay could not hold quorum.
-func (r *removal) planDeparture(ctx context.Context) (d departure, err error) {
-	if active, err := r.reach(ctx); err != nil || active == nil {
-		return d, err
-	}
-
-	r.spare()
-
-	if !r.pending() {
-		return d, nil
-	}
-
-	if err = cmp.Or(r.checkSuccessors(), r.request.Refusal); err != nil {
-		return d, err
-	}
-
-	d.before, err = r.readBaseline(ctx, action{})
-	if err != nil {
-		return d, err
-	}
-
-	d.options.SystemDisk = r.wipe == WipeSystemDisk
-
-	if !r.controlPlane() {
-		// Without Kubernetes, a drain only waits out its own timeout.
-		d.options.Graceful = d.before.status.Running() && !slices.Contains(d.before.status.Unmet, "nodeReady")
-
-		return d, nil
-	}
-
-	view, err := viewEtcd(ctx, r.client)
-
-	switch others := view.others(); {
-	case err != nil:
-		return d, err
-	case view.state == outside:
-		// One that joined in the middle of its reset would stay a learner for good.
-		return d, r.holdForJoins(ctx, view)
-	case view.members == nil:
-		d.last = true
-
-		if err = r.requireNoneStranded(ctx); err != nil {
-			return d, err
-		}
-
-		return d, r.requireWholeCluster()
-	case len(others) == 0:
-		// etcd refuses to remove its last member, and a graceful reset would then reboot the node unwiped.
-		d.last = true
-
-		if err = r.awaitSuccessors(ctx, view); err != nil {
-			return d, err
-		}
-
-		// A successor has got its vote since the view was read.
-		if slices.ContainsFunc(r.kept(), func(n Kept) bool { return n.Role == machineconfig.ControlPlane }) {
-			return d, node.Pending(r.Target, "the only voter in its etcd, although another control plane stays")
-		}
-
-		return d, r.requireWholeCluster()
-	default:
-		// A broken member may be what keeps its successor from joining.
-		if view.state == voting {
-			if err = r.awaitSuccessors(ctx, view); err != nil {
-				return d, err
+		prepare := r.drain(r.inState.Drain && r.undone == nil, "reset")
+		if r.controlPlane() && len(prepare) > 0 {
+			drain := prepare[0]
+			// The pods of the last control plane have nowhere to go.
+			prepare[0] = func(ctx context.Context) error {
+				if etcd, _ := observe.ReadEtcd(ctx, r.client); len(etcd.Members) < 2 {
+					return nil
+				}
+				return drain(ctx)
 			}
 		}
 
-		d.memberID, d.evict, d.options.Graceful = view.members[view.self].ID, view.state == broken, view.state == voting
-		d.witnesses, err = r.requireQuorum(ctx, view, len(others))
-
-		return d, err
-	}
+		return r.perform(ctx, operation{
+			controlPlane: r.controlPlane(), effect: safety.Effect{Leaves: true}, wanted: wanted, assess: r.assess, prepare: prepare, commit: r.depart,
+		})
+	}))
 }
 
-// requireNoneStranded lets a member of an etcd without quorum go only if no member stays: it cannot leave,
-// so those would never have a quorum again.
-func (r *removal) requireNoneStranded(ctx context.Context) error {
-	peers, err := r.client.Peers(ctx)
-	if err != nil {
+// assess ends the removal of a machine that is blank by now, or that has turned out to stay.
+func (r *removal) assess(ctx context.Context) error {
+	if active, err := r.reach(ctx); active == nil {
 		return err
 	}
-
-	held := node.Pending(r.Target, "unable to leave etcd, which has no quorum").WithHint("bring the other control planes back first, or list them in dead_nodes")
-	if len(peers) == 0 {
-		return held
+	if r.skipIfKept(); !r.pending() {
+		return nil
 	}
 
-	staying := filter(peers, func(peer node.Peer) bool {
-		return peer.ControlPlane && !r.dead.lists(peer.Addresses...) && !slices.ContainsFunc(r.along, func(other *removal) bool {
-			return slices.ContainsFunc(peer.Addresses, func(address node.Address) bool { return slices.Contains(other.addresses, address.Host) })
-		})
-	})
-
-	if hasData, errs := r.askForData(ctx, staying); slices.Contains(hasData, true) || errors.Join(errs...) != nil {
-		return held
+	// An address that has never answered may lead to this machine.
+	for _, n := range r.request.Staying {
+		if n.Successor && n.NodeID == "" && n.Role == r.inState.Role {
+			return node.Errorf(r.Target, "was not reset, because node %s, which takes its place, does not answer", n.Target).
+				WithHint("check that address; if its machine is yet to be made, take two steps: add the new node and apply, then remove the old one")
+		}
 	}
-
-	return nil
+	return r.request.Refusal
 }
 
-func (r *removal) depart(ctx context.Context, d departure) error {
-	if r.outcome == Done {
-		return nil
+// departureOf chooses between a graceful reset, which drains and leaves etcd, and a plain one.
+func (r *removal) departureOf(before *baseline) departure {
+	d := departure{bootID: before.bootID, options: node.ResetOptions{SystemDisk: r.inState.Wipe == WipeSystemDisk}}
+	others := slices.ContainsFunc(before.Etcd.Members, func(member node.EtcdMember) bool { return member.ID != before.Etcd.Own.ID && !member.Learner })
+
+	switch {
+	case !r.controlPlane():
+		// Without Kubernetes, a drain only waits out its own timeout.
+		d.options.Graceful = before.Status.Running() && before.Faults[safety.Readiness] == ""
+	case before.Etcd.State == observe.Outside:
+		// A node that is about to join again leaves if it has by then.
+		d.options.Graceful = r.undone != nil && r.undone.memberID != 0
+	case !others:
+		// etcd refuses to remove its last member, and a graceful reset would then reboot the node unwiped.
+		d.last = true
+	default:
+		d.memberID, d.options.Graceful = before.Etcd.Own.ID, before.Etcd.Votes()
+	}
+
+	d.options.PowerOff = r.undone != nil
+	return d
+}
+
+// depart wipes the node, and then deletes its Node: until the wipe, its kubelet could register again.
+func (r *removal) depart(ctx context.Context, before *baseline) error {
+	d := r.departureOf(before)
+
+	// Afterwards the machine can no longer lead to a kubeconfig.
+	api, apiErr := r.findKubernetes(ctx)
+	if api != nil {
+		defer api.Close()
 	}
 
 	if d.memberID != 0 {
 		r.logf(ctx, "leaving etcd")
+		r.cluster.shrunk.Store(true)
 	}
-
-	if d.evict {
-		r.outcome = Uncertain
+	if d.memberID != 0 && !d.options.Graceful {
+		r.outcome, r.evicted = Uncertain, true
 
 		err := r.poll(ctx, func(ctx context.Context) error {
-			_, err := visit(ctx, d.witnesses[0], func(ctx context.Context, c *node.Client) (struct{}, error) {
-				return struct{}{}, c.RemoveEtcdMember(ctx, d.memberID)
-			})
-
-			return err
+			return r.evict(ctx, r.cluster.FindControlPlane(ctx, r.Machine).Machine, d.memberID)
 		})
-
 		// Talos 1.2 cannot remove a member by its ID.
-		d.options.Graceful = node.Is(err, node.Unsupported)
-		if err != nil && !d.options.Graceful {
+		if d.options.Graceful = node.Is(err, node.Unsupported); err != nil && !d.options.Graceful {
 			return err
 		}
 	}
 
 	r.logf(ctx, "wiping")
-
 	err := r.client.Reset(ctx, d.options)
 	if err != nil && !node.IsRetryable(err) {
 		return err
 	}
 
 	r.outcome = Uncertain
-
-	if err = r.awaitWipe(ctx, d, err != nil); err != nil {
+	if err = r.awaitWipe(ctx, d, err != nil); errors.Is(err, errReconfigured) {
+		r.warnf("booted from its user data after the wipe, so it was reset again and powered off")
+		r.awaitRejoin(ctx, d)
+	}
+	if err != nil {
 		return err
 	}
 
-	r.outcome, r.wiped = Done, &d
-	r.logf(ctx, "done")
-
 	if d.last {
-		r.cluster.founder = nil
+		r.cluster.founder.Store(nil)
+	} else {
+		r.deleteOwnNode(ctx, api, apiErr, before.Hostname)
+	}
+	if r.cordon != nil {
+		r.cordon.name = ""
 	}
 
+	r.markGone(ctx)
 	return nil
+}
+
+// awaitRejoin lets the node finish joining etcd again, since a reset in the middle of that would leave a dead member
+// behind. One that does not join has nothing to leave.
+func (r *removal) awaitRejoin(ctx context.Context, undone departure) {
+	if r.undone = &undone; undone.memberID != 0 {
+		ctx, cancel := context.WithTimeout(ctx, r.pace.Join)
+		defer cancel()
+
+		_ = node.Poll(ctx, func(ctx context.Context) error { return observe.CheckVote(ctx, r.client) })
+	}
+}
+
+// findKubernetes gives a client that was seen to work. Before bootstrap it gives none and no error, as there are no Nodes.
+func (r *removal) findKubernetes(ctx context.Context) (*kube.Client, error) {
+	entry := r.cluster.FindControlPlane(ctx, r.Machine)
+	if entry.Found && entry.State() == safety.NotStarted {
+		return nil, nil //nolint:nilnil // See above.
+	}
+
+	api, err := r.cluster.DialKubernetes(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, observe.AnswerTimeout)
+	defer cancel()
+
+	if _, err = api.Nodes(ctx); err != nil {
+		api.Close()
+		return nil, err
+	}
+	return api, nil
+}
+
+// deleteOwnNode goes by the addresses too, since the machine's successor may have registered under its name.
+func (r *removal) deleteOwnNode(ctx context.Context, api *kube.Client, err error, name string) {
+	if api != nil && name != "" {
+		err = r.deleteNodes(ctx, api, func(n kube.Node) bool { return n.Name == name && safety.Overlap(n.Addresses, r.addresses) })
+	}
+	if err != nil && name != "" {
+		r.warnf("its Kubernetes Node may remain (%s); if the cluster lives on, run `kubectl delete node %s`", node.Problem(err), name)
+	}
 }

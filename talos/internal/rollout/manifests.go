@@ -1,10 +1,10 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +12,9 @@ import (
 	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/retry"
+	"terraform-provider-talos/talos/internal/safety"
 )
 
 // unsyncedEntry marks a cluster that has yet to get an edit of its manifests.
@@ -36,7 +38,7 @@ func (s *step) userManifestEdits() (brings, drops bool) {
 // needsSync reports whether the step edits manifests that the provider keeps up to date. noteUpgrade has kube-proxy's
 // version, which must wait for every API server.
 func (u *update) needsSync(s *step) bool {
-	upgrade := moves(versionsOf(s.active).apiServer, versionsOf(s.next).apiServer)
+	upgrade := safety.Moves(versionsOf(s.active).APIServer, versionsOf(s.next).APIServer)
 	brings, _ := s.userManifestEdits()
 	own := slices.ContainsFunc(s.paths, ownManifestPaths.MatchString)
 
@@ -73,7 +75,7 @@ func (u *update) noteManifests(ctx context.Context, s *step) {
 
 	if !s.staged() && u.needsSync(s) {
 		u.manifestsEdited = true
-		u.cluster.ledger.write(unsyncedEntry, "", nil)
+		u.cluster.files.Write(unsyncedEntry, "")
 	}
 }
 
@@ -81,9 +83,9 @@ func (u *update) editedManifests() bool { return u.manifestsEdited }
 
 // ManifestsPending reports whether a run on this machine ended between an edit of the cluster's manifests and its sync.
 func (c *Coordinator) ManifestsPending(credentials node.Credentials) bool {
-	_, err := os.Stat(c.ledgerOf(credentials).path(unsyncedEntry, ""))
+	_, pending := c.clusterOf(credentials).files.Read(unsyncedEntry)
 
-	return err == nil && c.folder() != ""
+	return pending
 }
 
 // finishManifests syncs the manifests after an edit, or once an upgrade has brought every API server to its version.
@@ -95,14 +97,14 @@ func (c *Coordinator) finishManifests(ctx context.Context, request Request, upda
 
 	switch {
 	case edited >= 0:
-		entry = &updates[edited].Member
+		entry = &updates[edited].Machine
 	case entry == nil && upgraded >= 0:
-		entry = &updates[upgraded].Member
+		entry = &updates[upgraded].Machine
 	}
 
 	// A cluster that gets its first configs has nothing to bring up to date.
 	if entry == nil || slices.ContainsFunc(updates, func(u *update) bool {
-		return u.Target == entry.Target && (u.boot == bootedByInstall || u.outcome == Assumed)
+		return u.Target == entry.Target && (u.installed || u.outcome == Assumed)
 	}) {
 		return nil, nil
 	}
@@ -112,7 +114,7 @@ func (c *Coordinator) finishManifests(ctx context.Context, request Request, upda
 		return nil, err
 	}
 
-	defer j.client.Close()
+	defer j.close()
 
 	// An old Talos does not show what is staged.
 	if slices.ContainsFunc(updates, func(u *update) bool { return u.controlPlane() && u.kubernetes == versionStaged }) {
@@ -142,7 +144,7 @@ func (c *Coordinator) finishManifests(ctx context.Context, request Request, upda
 	}
 
 	if err == nil {
-		j.cluster.ledger.remove(unsyncedEntry, "")
+		j.cluster.files.Remove(unsyncedEntry)
 	}
 
 	return j.warnings, err
@@ -156,24 +158,19 @@ func (j *job) manifestsAreDue(ctx context.Context, upgrade bool) (bool, error) {
 		return false, err
 	}
 
-	next := configs.Saved
-	if next == "" {
-		next = configs.Active
-	}
-
-	config, err := parseActive(j.client, next)
+	config, err := observe.ParseConfig(j.Target, cmp.Or(configs.Saved, configs.Active))
 	if err != nil {
 		return false, err
 	}
 
-	servers, err := j.apiServers(ctx, true)
+	servers, err := j.cluster.APIServers(ctx, j.Machine)
 
 	for _, server := range servers {
 		switch {
-		case moves(server.configured, versionsOf(config).apiServer):
+		case safety.Moves(server.Configured, versionsOf(config).APIServer):
 			return false, nil
-		case upgrade && !server.settled():
-			err = node.Pending(j.Target, "waiting for the API servers before the manifests are synced: %s", server.trouble())
+		case upgrade && !server.Settled():
+			err = node.Pending(j.Target, "waiting for the API servers before the manifests are synced: %s", server.Trouble())
 		}
 	}
 
@@ -181,16 +178,19 @@ func (j *job) manifestsAreDue(ctx context.Context, upgrade bool) (bool, error) {
 }
 
 func (j *job) syncInTurn(ctx context.Context, withUser bool) error {
-	leave, err := j.enter(ctx, j.cluster.manifests, nil)
+	turn, err := j.enter(ctx, j.cluster.manifests, nil)
 	if err != nil {
 		return err
 	}
 
-	defer leave()
+	defer turn.Leave()
 
 	j.logf(ctx, "syncing its manifests")
 
-	return j.within(ctx, func(ctx context.Context, _ *node.Client) error { return j.syncManifests(ctx, withUser) })
+	ctx, cancel := context.WithTimeout(ctx, j.timeout)
+	defer cancel()
+
+	return j.syncManifests(ctx, withUser)
 }
 
 func (j *job) syncManifests(ctx context.Context, withUser bool) error {
@@ -210,7 +210,7 @@ func (j *job) syncManifests(ctx context.Context, withUser bool) error {
 		return err
 	}
 
-	api, err := j.dialKubernetes(ctx, j.client)
+	api, err := j.dialKubernetes(ctx)
 	if err != nil {
 		return err
 	}
@@ -234,7 +234,7 @@ func (j *job) syncManifests(ctx context.Context, withUser bool) error {
 
 	hint := "correct the manifest, and apply again"
 	if retry.Ended(ctx) != nil {
-		hint = hintReachKubernetes + ", and apply again"
+		hint = observe.HintReachKubernetes + ", and apply again"
 	}
 
 	return node.Errorf(j.Target, "has its config, but not all its manifests, such as kube-proxy and CoreDNS, may have reached Kubernetes: %v", err).WithHint(hint)
@@ -242,7 +242,7 @@ func (j *job) syncManifests(ctx context.Context, withUser bool) error {
 
 // userObjects takes inline manifests from the config: the node renders them only after it has downloaded the others.
 func (j *job) userObjects(ctx context.Context, rendered node.Manifests) ([]json.RawMessage, error) {
-	active, err := readActive(ctx, j.client)
+	active, err := observe.ActiveConfig(ctx, j.client)
 	if err != nil {
 		return nil, err
 	}

@@ -23,9 +23,9 @@ func (f *fixture) within(limit time.Duration) context.Context {
 	return ctx
 }
 
-// reachKubernetesAt starts a new run, with its ledger in the folder.
+// reachKubernetesAt starts a new run, with its locks in the folder.
 func (f *fixture) reachKubernetesAt(endpoint, folder string) {
-	f.Coordinator = rollout.NewCoordinator(rollout.Options{Pace: rollout.QuickPace(), KubernetesEndpoint: endpoint})
+	f.run = newRunWith(f.t, rollout.Options{KubernetesEndpoint: endpoint})
 	f.ShareFolder(folder)
 }
 
@@ -34,7 +34,7 @@ func (f *fixture) object(path string) string {
 
 	var object map[string]any
 
-	require.NoError(f.t, f.Kubernetes().Get(path, &object))
+	require.NoError(f.t, f.Network.Kubernetes().Get(path, &object))
 
 	return fmt.Sprint(object)
 }
@@ -61,10 +61,10 @@ func TestAnEditOfTalossManifestsIsPendingUntilItReachesKubernetes(t *testing.T) 
 	require.ErrorContains(t, err, "set the provider's kubernetes_endpoint")
 	assert.True(t, report.ManifestsPending)
 
-	f.reachKubernetesAt(f.KubernetesEndpoint(), folder)
+	f.reachKubernetesAt(f.Network.KubernetesEndpoint(), folder)
 	require.True(t, f.ManifestsPending(f.credentials))
 
-	_, err = f.Apply(t.Context(), rollout.Request{SyncManifests: new(f.member(f.controlPlanes[0]))})
+	_, err = f.Apply(t.Context(), rollout.Request{SyncManifests: new(f.machine(f.controlPlanes[0]))})
 	require.NoError(t, err)
 	assert.Contains(t, f.object(coreDNS), "dns:second")
 	assert.False(t, f.ManifestsPending(f.credentials))

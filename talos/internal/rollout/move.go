@@ -6,6 +6,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // prepareMove turns to the old address if the config is what takes the machine there to the new one: it gives the
@@ -25,21 +26,21 @@ func (u *update) prepareMove(ctx context.Context) error {
 		return nil
 	}
 
-	brief, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	brief, cancel := context.WithTimeout(ctx, observe.AnswerTimeout/2)
 	defer cancel()
 
 	if _, err := u.client.Version(brief); !node.Is(err, node.Unreachable) {
 		return nil
 	}
 
-	active, err := visit(ctx, *from, readActive)
+	active, err := observe.Ask(ctx, *from, observe.ActiveConfig)
 	if err != nil || assigns(active) || active.Role() != u.wanted.Role() ||
 		active.Hostname() != "" && u.wanted.Hostname() != "" && active.Hostname() != u.wanted.Hostname() {
 		return nil // Then the new address is all that there is to go by.
 	}
 
 	if u.change.Mode == ModeStaged {
-		return verdict{node.Errorf(from.Target, `cannot move to %s in mode "staged", which leaves it at its old address`, u.Target).
+		return invalid{node.Errorf(from.Target, `cannot move to %s in mode "staged", which leaves it at its old address`, u.Target).
 			WithHint("use another mode for this change")}
 	}
 
@@ -58,17 +59,4 @@ func (u *update) arrive() error {
 	}
 
 	return u.turnTo(u.destination)
-}
-
-// turnTo has the job reach its machine another way.
-func (j *job) turnTo(target node.Target) error {
-	client, err := node.Dial(target, j.Credentials)
-	if err != nil {
-		return err
-	}
-
-	j.client.Close()
-	j.Target, j.client = target, client
-
-	return nil
 }

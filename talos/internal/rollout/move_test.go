@@ -19,7 +19,7 @@ func (f *fixture) move(role machineconfig.Role) (*talostest.Node, rollout.Change
 
 	address := f.ReserveAddress()
 	change := f.change(n, "machine: {network: {interfaces: [{interface: eth0, addresses: ["+address+"/8]}]}}", rollout.ModeAuto)
-	change.From, change.Member = new(change.Member), f.via("", address)
+	change.From, change.Machine = new(change.Machine), f.via("", address)
 
 	return n, change
 }
@@ -36,7 +36,7 @@ func TestAWorkerThatMovesIsAwaitedUntilItHasItsNewCertificate(t *testing.T) {
 	// State may not have heard of it, and the old address may be silent.
 	silent := f.blank(machineconfig.Worker)
 	silent.Inject(talostest.Hang)
-	change.From = new(f.member(silent))
+	change.From = new(f.machine(silent))
 
 	warnings, err := f.preview([]rollout.Change{change})
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
@@ -20,7 +21,7 @@ func TestAResetDeletesItsOwnNodeObjectOnly(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, report.Warnings)
 	f.assertNodeObjects(f.controlPlanes[0], f.controlPlanes[1], f.workers[0])
-	require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyHealthy}))
+	require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyHealthy}))
 
 	// Its successor has registered under the same name.
 	name := f.workers[0].Hostname()
@@ -37,7 +38,7 @@ func TestAResetWarnsOfANodeObjectThatItCannotDelete(t *testing.T) {
 
 	f := newCluster(t, 1, 1)
 	name := f.workers[0].Hostname()
-	f.Coordinator = rollout.NewCoordinator(rollout.Options{Pace: rollout.QuickPace(), KubernetesEndpoint: "https://" + f.ReserveAddress() + ":6443"})
+	f.run = newRunWith(t, rollout.Options{KubernetesEndpoint: "https://" + f.ReserveAddress() + ":6443"})
 	f.ShareFolder(t.TempDir())
 
 	report, err := f.reset(patience, f.removals(f.workers...)...)

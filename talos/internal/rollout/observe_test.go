@@ -9,13 +9,15 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/parallel"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
 
-func (f *fixture) members(nodes ...*talostest.Node) (members []rollout.Member) {
+func (f *fixture) machines(nodes ...*talostest.Node) (members []observe.Machine) {
 	for _, n := range nodes {
-		members = append(members, f.member(n))
+		members = append(members, f.machine(n))
 	}
 
 	return members
@@ -38,15 +40,15 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 	hanging.Inject(talostest.Hang)
 
 	nodes := []*talostest.Node{staged, future, old, blank, off, hanging, foreign}
-	members := f.members(nodes...)
+	members := f.machines(nodes...)
 
 	for _, n := range nodes {
 		members = append(members, f.via(f.controlPlanes[0].Endpoint(), n.Address()))
 	}
 
-	all := rollout.Observe(t.Context(), members)
+	all := f.Refresh(t.Context(), members...)
 
-	for _, seen := range [][]rollout.Observation{all[:len(nodes)], all[len(nodes):]} {
+	for _, seen := range [][]observe.Observation{all[:len(nodes)], all[len(nodes):]} {
 		for i := range 3 {
 			assert.NotEmpty(t, seen[i].NodeID)
 			assert.NotEqual(t, seen[i].NodeID, seen[i+1].NodeID)
@@ -54,7 +56,7 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 			seen[i].NodeID, seen[i].Hardware = "", node.Hardware{}
 		}
 
-		assert.Equal(t, []rollout.Observation{
+		assert.Equal(t, []observe.Observation{
 			{Active: base, Staged: f.config(machineconfig.Worker, rebootPatch)},
 			{Active: newer},
 			{Active: base, StagedUnknown: true},
@@ -87,7 +89,10 @@ func TestPreviewSaysWhoWillRebootAndChangesNothing(t *testing.T) {
 	assert.Equal(t, []string{
 		"node " + f.controlPlanes[0].Address() + ": will reboot to take this change",
 		"node " + f.workers[0].Address() + ": will reboot to take this change",
-	}, warnings)
+		"node " + f.controlPlanes[0].Address() + ": is the only etcd member, so Kubernetes is down for as long as it is",
+	}, warnings[:3])
+	assert.Len(t, warnings, 4)
+	assert.Contains(t, warnings[3], "node "+f.workers[0].Address()+": is held back, as "+f.workers[4].Hostname())
 	assert.Zero(t, calls("ApplyConfiguration", f.all()...))
 }
 
@@ -95,7 +100,7 @@ func BenchmarkObserve(b *testing.B) {
 	run := func(name string, count int, harm func(*talostest.Node)) {
 		b.Run(fmt.Sprintf("%s=%d", name, count), func(b *testing.B) {
 			f := newFixture(b).boot(1, count)
-			members := f.members(f.workers...)
+			members := f.machines(f.workers...)
 
 			if harm != nil {
 				for _, n := range f.workers {
@@ -106,7 +111,7 @@ func BenchmarkObserve(b *testing.B) {
 			b.ReportAllocs()
 
 			for b.Loop() {
-				for _, seen := range rollout.Observe(b.Context(), members) {
+				for _, seen := range parallel.Map(members, func(m observe.Machine) observe.Observation { return observe.Observe(b.Context(), m) }) {
 					require.Equal(b, harm != nil, seen.Err != nil, seen.Err)
 				}
 			}

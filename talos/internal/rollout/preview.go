@@ -1,170 +1,181 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
-	"terraform-provider-talos/talos/internal/machineconfig"
+	"github.com/siderolabs/gen/xslices"
+
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/roster"
+	"terraform-provider-talos/talos/internal/safety"
 )
 
 // StaleKubeconfig is said of a new cluster endpoint.
 const StaleKubeconfig = "the host and the kubeconfig of talos_bootstrap keep the old one until the next refresh, so apply twice"
 
-// forecast is what a plan can tell of one node.
-type forecast struct {
-	nodeID   string
-	change   *Impact
-	warnings []string
-	err      error // for what the node or the guard is sure to refuse
+// Preview is what a plan can tell of one node.
+type Preview struct {
+	NodeID string
+	// Outlook is set if the change disrupts it.
+	Outlook  *roster.Outlook
+	Warnings []string
 }
 
-// forecast dials only a node with a pending config, or that state does not know.
-func (c *Coordinator) forecast(ctx context.Context, keep Keep) (f forecast) {
-	if err := c.checkRotation(ctx, keep); err != nil {
-		return forecast{err: err}
+// Preview assesses a change as Apply would, and sends nothing. UpgradedTo is the Talos that the node will run by then, if
+// another resource upgrades it. The error is for what the apply is sure to refuse.
+func (c *Coordinator) Preview(ctx context.Context, change Change, upgradedTo *node.Version) (p Preview, err error) {
+	j, err := c.newJob(change.Machine, 0)
+	if err != nil {
+		return p, err
+	}
+	defer j.close()
+
+	change.MayBeAbsent = change.New
+	u, err := newUpdate(j, change, Request{})
+	if err != nil {
+		return p, err
 	}
 
-	dialable := keep.Target.Endpoint != node.Address{} && keep.Credentials.Cluster() != ""
-
-	if keep.Pending {
-		f.err = checkArguments(keep)
-		if f.err != nil {
-			return f
-		}
-	}
-
-	blank := false
-
-	if draft := cmp.Or(keep.Config, keep.Draft); keep.Insecure && draft != "" && keep.Target.Node != (node.Address{}) {
-		f, blank = previewInstall(ctx, keep.Member, draft)
-		if f.err != nil {
-			return f
-		}
-	}
-
-	switch {
-	case keep.NodeID != "" && c.silence.Covers(keep.Target):
-		// The refresh has just waited for it, and state knows the machine.
-	case dialable && keep.Pending && keep.Config != "":
-		u, err := c.newUpdate(keep.Change, Request{})
-		if err != nil {
-			return forecast{err: err}
-		}
-
-		defer func() { u.client.Close() }() // A move replaces it.
-
-		u.upgradedTo = c.upgrades.of(keep.Target)
-		f.change, f.err = u.preview(ctx)
-		f.nodeID, f.warnings = u.NodeID, append(f.warnings, u.warnings...)
-
-		return f
-	case dialable && (keep.New || keep.Pending) && keep.NodeID == "":
-		f.nodeID = nodeIDOf(ctx, keep.Member)
-		if f.nodeID != "" && !keep.Pending && keep.Config != "" {
-			f.warnings = append(f.warnings, previewDeferred(ctx, keep)...)
-		}
-	}
-
-	if risk := unaskedRisk(keep.New, keep.Mode); keep.Pending && !blank && risk != "" && mayBeRunning(ctx, keep) {
-		f.warnings = append(f.warnings, Describe(keep.Target)+": "+risk+"; the plan does not know enough to ask it")
-	}
-
-	return f
+	u.upgradedTo = upgradedTo
+	effect, err := u.preview(ctx)
+	return Preview{NodeID: u.NodeID, Outlook: c.Outlook(ctx, u.Machine, u.controlPlane(), effect), Warnings: u.warnings}, err
 }
 
-func (m Mode) mayReboot() bool { return m == "" || m == ModeAuto || m == ModeReboot }
+// Outlook gives what the rules would be asked about a disruption now, or nil if the node cannot be asked. A plan looks at
+// each cluster once. During an apply nodes are down in their turns, which is not worth a warning.
+func (c *Coordinator) Outlook(ctx context.Context, m observe.Machine, controlPlane bool, effect safety.Effect) *roster.Outlook {
+	if !effect.Disrupts() || c.Applying() {
+		return nil
+	}
 
-func (u *update) preview(ctx context.Context) (*Impact, error) {
+	j, err := c.newJob(m, 0)
+	if err != nil {
+		return nil
+	}
+	defer j.close()
+
+	self, err := observe.Ask(ctx, m, func(ctx context.Context, client *node.Client) (observe.Health, error) {
+		return j.cluster.Health(ctx, client, controlPlane)
+	})
+	if err != nil {
+		return nil
+	}
+
+	look, _ := j.cluster.outlooks.LoadOrStore(controlPlane, sync.OnceValues(func() (safety.Facts, error) {
+		first, facts, err := j.observe(ctx, controlPlane)
+		facts.Others = append(facts.Others, first.Node)
+		return facts, err
+	}))
+	facts, err := look.(func() (safety.Facts, error))() //nolint:forcetypeassert // Stored above.
+	if err != nil {
+		return nil
+	}
+
+	// Only the apply has the time to see pods stay up, and a change tried.
+	facts.Others = xslices.Filter(facts.Others, func(other safety.Node) bool { return safety.SameMachine(other.Machine, self.Machine) != safety.Yes })
+	for i := range facts.Others {
+		facts.Others[i].Settling = false
+	}
+	return &roster.Outlook{Node: self.Node, Effect: effect, Facts: facts}
+}
+
+func (u *update) preview(ctx context.Context) (none safety.Effect, _ error) {
 	if ca := u.wanted.MachineCA(); ca != "" && !u.Credentials.Trusts(ca) {
 		if u.Credentials.IssuedBy(u.wanted.Trust().TalosCAs()) {
-			return nil, errOutdatedCredentials(u.Target)
+			return none, errOutdatedCredentials(u.Target)
 		}
-
-		return nil, node.Errorf(u.Target, "its config is another cluster's: the Talos CA in it is not that of the credentials").
+		return none, node.Errorf(u.Target, "its config is another cluster's: the Talos CA in it is not that of the credentials").
 			WithHint("take the config and talos_config from the same talos_gen_config")
 	}
 
 	if err := u.prepareMove(ctx); err != nil {
-		return nil, err
+		return none, err
 	} else if u.moves() {
 		u.warnf("will move to %s with this change", u.destination)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, observe.AnswerTimeout)
 	defer cancel()
 
-	s, err := u.assess(ctx, false)
-
-	switch {
+	switch s, err := u.assess(ctx, false); {
 	case node.Is(err, node.Rejected) && u.upgradedTo != nil:
 		u.warnf("may reboot; its present Talos does not take the config, so that is checked after its upgrade")
-
-		return nil, nil //nolint:nilnil // The apply asks again.
-	case node.Is(err, node.Rejected, node.NeedsReboot), errors.As(err, new(verdict)):
-		return nil, err
-	case node.Is(err, node.ForeignCA) && u.change.Expected != "":
-		return nil, err
+	case node.Is(err, node.Rejected, node.NeedsReboot), errors.As(err, new(invalid)), node.Is(err, node.ForeignCA) && u.change.Expected != "":
+		return none, err
 	case err != nil && !node.Is(err, node.Maintenance):
 		// A machine of another cluster takes no config.
-		if risk := unaskedRisk(u.change.MayBeAbsent && !node.Is(err, node.ForeignCA), u.change.Mode); risk != "" {
+		if risk := u.change.Mode.UnaskedRisk(u.change.New && !node.Is(err, node.ForeignCA)); risk != "" {
 			u.warnf("%s; it could not be asked (%s)", risk, node.Problem(err))
 		}
-
-		return nil, nil //nolint:nilnil // By the apply it may answer.
-	case err != nil || s == nil:
-		return nil, nil //nolint:nilnil // Likewise.
+	case err == nil && s != nil:
+		u.describe(ctx, s)
+		return s.effect(), nil
+	case err == nil && u.change.New && u.controlPlane():
+		// No refresh tells of it, as its create may have failed for this.
+		warnings, _ := observe.JoinWarnings(ctx, u.client)
+		u.warnings = append(u.warnings, warnings...)
 	}
+	return none, nil
+}
 
+func (u *update) describe(ctx context.Context, s *step) {
 	oldEndpoint, _ := s.active.Kubernetes()
-	newEndpoint, _ := s.next.Kubernetes()
-
-	if u.controlPlane() && oldEndpoint != newEndpoint {
+	if newEndpoint, _ := s.next.Kubernetes(); u.controlPlane() && oldEndpoint != newEndpoint {
 		u.warnf("gets a new cluster endpoint; %s", StaleKubeconfig)
 	}
-
-	if u.change.MayBeAbsent && len(s.paths) > 0 {
-		u.warnf("runs another config, and these paths will change: %s", listPaths(s.paths))
+	if u.change.New && !u.moves() && len(s.paths) > 0 {
+		u.warnf("runs another config, and these paths will change: %s", ListPaths(s.paths))
 	}
 
-	if u.moves() && u.controlPlane() && !s.reboots {
-		u.warnf(`can be out of etcd for minutes after a move, as its peers keep dialling the old address; mode = "reboot" avoids that`)
-	}
-
-	if s.reboots && len(s.bootOnly) > 0 {
-		u.warnf("will reboot to take this change, as Talos reads these only at boot: %s", listPaths(s.bootOnly))
-	} else if s.reboots {
+	switch {
+	case s.reboots && len(s.bootOnly) > 0:
+		u.warnf("will reboot to take this change, as Talos reads these only at boot: %s", ListPaths(s.bootOnly))
+	case s.reboots:
 		u.warnf("will reboot to take this change")
-	}
-
-	u.warnOfPendingReboot(s)
-
-	if s.staged() && u.change.Mode == ModeStagedIfReboot {
+	case u.moves() && u.controlPlane():
+		u.warnf(`can be out of etcd for minutes after a move, as its peers keep dialling the old address; mode = "reboot" avoids that`)
+	case s.staged() && u.change.Mode == ModeStagedIfReboot:
 		u.warnf("needs a reboot for this change, so it will only be staged")
 	}
 
+	u.warnOfPendingReboot(s)
 	u.warnOfUnsynced(ctx, s)
-	u.warnOfRename(ctx, s)
 
-	return s.impact(), nil
-}
-
-// checkArguments needs no node. A component with a flag or feature gate that its version has removed does not start.
-func checkArguments(keep Keep) error {
-	// An unknown config is checked when the apply plans it again.
-	if config, err := machineconfig.Parse(cmp.Or(keep.Config, keep.Draft)); err == nil {
-		if problems := config.RemovedArguments(); len(problems) > 0 {
-			return fmt.Errorf("%s: %s; Kubernetes would not start, so take that out of the patch", Describe(keep.Target), strings.Join(problems, "; "))
+	// The Node may hold labels and volumes, so it is not deleted.
+	if s.active.Hostname() != s.next.Hostname() {
+		if name, _ := u.client.KubernetesName(ctx); name != "" && !observe.SameName(name, s.next.Hostname()) {
+			u.warnf("gets another hostname, which leaves its Kubernetes Node %s behind\n"+
+				"The cluster is not healthy while that Node exists. Once the new one is ready, run `kubectl delete node %[1]s`.", name)
 		}
 	}
-
-	return nil
 }
 
-// verdict is an error about the change itself, rather than about the state that the node happens to be in.
-type verdict struct{ error }
+// UnaskedRisk says what a config may do to a node that the plan could not ask, or is "" for nothing of note.
+// The summary of a node that is new to state has nothing to be compared with, so there every change is unseen.
+func (m Mode) UnaskedRisk(isNew bool) string {
+	switch mayReboot := m == "" || m == ModeAuto || m == ModeReboot; {
+	case isNew && mayReboot:
+		return "whatever it runs will be overwritten, and it may reboot"
+	case isNew:
+		return "whatever it runs will be overwritten"
+	case mayReboot:
+		return "may reboot, if it runs another config"
+	default:
+		return ""
+	}
+}
 
-func (v verdict) Unwrap() error { return v.error }
+// ListPaths keeps a warning readable when a node's config is far from the wanted one.
+func ListPaths(paths []string) string {
+	const most = 20
+
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
+	}
+	return strings.Join(paths, ", ")
+}

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
-	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
 
@@ -81,11 +81,12 @@ func TestTalosAndKubernetesAreReachedThroughHTTPSProxy(t *testing.T) {
 	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, "machine: {certSANs: [localhost]}")})
 	f.start(0, 0)
 
-	routes[talosAPI], routes[kubernetesAPI] = net.JoinHostPort(n.Address(), "50000"), strings.TrimPrefix(f.KubernetesEndpoint(), "https://")
+	routes[talosAPI], routes[kubernetesAPI] = net.JoinHostPort(n.Address(), "50000"), strings.TrimPrefix(f.Network.KubernetesEndpoint(), "https://")
 
 	bastion.Start()
+	f.reachKubernetesAt("https://"+kubernetesAPI, t.TempDir())
 
-	require.NoError(t, rollout.WaitReady(f.within(patience/4), rollout.HealthRequest{
-		Member: f.via(talosAPI, n.Address()), WaitFor: rollout.ReadyAPI, KubernetesEndpoint: "https://" + kubernetesAPI,
+	require.NoError(t, f.wait(f.within(patience/4), health.Request{
+		Machine: f.via(talosAPI, n.Address()), WaitFor: health.ReadyAPI,
 	}))
 }

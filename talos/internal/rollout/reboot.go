@@ -1,29 +1,76 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
+	"errors"
+	"time"
 
+	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/safety"
 )
 
-// RebootImpact describes a reboot for the given reason.
-func RebootImpact(reason string) Impact {
-	return Impact{Paths: []string{"(reboot)"}, Digest: fmt.Sprintf("%.8x", sha256.Sum256([]byte(reason)))}
+// RebootEffect is that of a reboot that changes nothing else.
+var RebootEffect = safety.Effect{Paths: []string{"(reboot)"}, Reboots: true}
+
+// RebootRequest asks to restart a node.
+type RebootRequest struct {
+	observe.Machine
+	Drain bool
+	// Timeout bounds each step, and does not count time in the queue.
+	Timeout time.Duration
 }
 
-// DrainFirst has the disruption empty its node, and make it schedulable afterwards.
-func (c *Coordinator) DrainFirst(d Disruption) Disruption {
-	drain := &drain{Member: d.Member, endpoint: c.kubernetesEndpoint, purpose: "rebooted"}
-	d.Prepare, d.Finish = drain.run, drain.lift
+// Reboot restarts a node in its turn, and waits until it is well.
+func (c *Coordinator) Reboot(ctx context.Context, request RebootRequest) (Report, error) {
+	jobs, summary, err := c.newJobs([]observe.Machine{request.Machine}, request.Timeout)
+	if err != nil {
+		return summary, err
+	}
 
-	return d
+	j := jobs[0]
+	j.err = j.restart(ctx, operation{
+		effect: RebootEffect, prepare: j.drain(request.Drain, "rebooted"),
+		commit: func(ctx context.Context, before *baseline) error {
+			return j.awaitReboot(ctx, before, j.client.Reboot(ctx))
+		},
+	})
+	return report(j)
 }
 
-// Reboot restarts a node in its turn, and waits until it is as well as it was.
-func (c *Coordinator) Reboot(ctx context.Context, d Disruption) (Report, error) {
-	d.Start = func(ctx context.Context, client *node.Client) error { return client.Reboot(ctx) }
+// restart performs an operation on a node whose role only the node can say, and then confirms it.
+func (j *job) restart(ctx context.Context, op operation) error {
+	if err := j.poll(ctx, func(ctx context.Context) error {
+		active, err := observe.ActiveConfig(ctx, j.client)
+		if op.controlPlane = err == nil && active.Role() == machineconfig.ControlPlane; node.IsRetryable(err) {
+			return cmp.Or(j.cluster.stop(j.Target), err)
+		}
+		return err
+	}); err != nil {
+		return refusal{err}
+	}
 
-	return c.Disrupt(ctx, d)
+	j.announce(observe.Named{Machine: j.Machine, ControlPlane: op.controlPlane})
+	if j.outcome != Done {
+		if err := j.perform(ctx, op); err != nil {
+			return err
+		}
+	}
+	return j.confirm(ctx, func(ctx context.Context) error { return j.checkWell(ctx, op.controlPlane, true) })
+}
+
+// awaitReboot takes the error of the call that asked for it. If only the reply was lost, the node is watched all the same.
+func (j *job) awaitReboot(ctx context.Context, before *baseline, callErr error) error {
+	replyLost := node.Is(callErr, node.Unreachable) && node.IsRetryable(callErr)
+	if callErr != nil && !replyLost {
+		return callErr
+	}
+
+	j.outcome = Uncertain
+	if err := j.awaitNewBoot(ctx, before, replyLost); !errors.Is(err, errNotTaken) {
+		return err
+	}
+	return callErr
 }

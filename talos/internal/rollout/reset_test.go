@@ -10,15 +10,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"terraform-provider-talos/talos/internal/health"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
 
 func (f *fixture) removals(nodes ...*talostest.Node) (removals []rollout.Removal) {
 	for _, n := range nodes {
-		removals = append(removals, rollout.Removal{Member: f.member(n), Wipe: rollout.WipeState, Role: f.roles[n]})
+		removals = append(removals, rollout.Removal{Machine: f.machine(n), Wipe: rollout.WipeState, Role: f.roles[n]})
 	}
 
 	return removals
@@ -62,7 +64,7 @@ func TestScalingDownAndThenDestroying(t *testing.T) {
 
 		require.NoError(t, f.resetEach(f.removals(f.controlPlanes[1:]...)...))
 		assert.Equal(t, []string{f.controlPlanes[0].Address()}, f.EtcdMembers())
-		require.NoError(t, f.waitReady(patience, rollout.HealthRequest{WaitFor: rollout.ReadyEtcd}))
+		require.NoError(t, f.waitReady(patience, health.Request{WaitFor: health.ReadyEtcd}))
 
 		report, err := f.reset(patience, f.removals(f.all()...)...)
 		require.NoError(t, err)
@@ -87,7 +89,7 @@ func TestAnEndpointIsResetAfterTheNodesBehindIt(t *testing.T) {
 		removals := f.removals(nodes...)
 
 		for i, n := range nodes {
-			removals[i].Member = f.via(endpoint.Endpoint(), n.Address())
+			removals[i].Machine = f.via(endpoint.Endpoint(), n.Address())
 		}
 
 		if each {
@@ -106,7 +108,7 @@ func TestANodeIsResetAlthoughItsEndpointIsGone(t *testing.T) {
 
 	f := newCluster(t, 1, 1)
 	removal := f.removals(f.workers[0])[0]
-	removal.Member = f.via(f.controlPlanes[0].Endpoint(), f.workers[0].Address())
+	removal.Machine = f.via(f.controlPlanes[0].Endpoint(), f.workers[0].Address())
 	f.controlPlanes[0].PowerOff()
 
 	report, err := f.reset(patience, removal)
@@ -121,7 +123,7 @@ func TestABlankNodeThatOnlyItsEndpointReachesIsAssumedToBeWiped(t *testing.T) {
 	f := newCluster(t, 1, 0)
 	hidden := f.add(machineconfig.Worker, talostest.NodeOptions{Listen: "127.0.0.1:0"})
 
-	report, err := f.reset(patience, rollout.Removal{Member: f.via(f.controlPlanes[0].Endpoint(), hidden.Address()), Wipe: rollout.WipeState})
+	report, err := f.reset(patience, rollout.Removal{Machine: f.via(f.controlPlanes[0].Endpoint(), hidden.Address()), Wipe: rollout.WipeState})
 	require.NoError(t, err)
 	assert.Equal(t, outcomes(rollout.Done), report.Outcomes)
 	require.Len(t, report.Warnings, 1)
@@ -252,11 +254,11 @@ func TestARemovalThatIsAKeptMachineIsSpared(t *testing.T) {
 	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, ""), Listen: "127.0.0.1:0"})
 	f.start(0, 0)
 
-	forwarded, own := f.via(n.Endpoint(), ""), f.member(n)
+	forwarded, own := f.via(n.Endpoint(), ""), f.machine(n)
 
-	for _, pair := range [][2]rollout.Member{{forwarded, own}, {own, forwarded}, {own, own}} {
+	for _, pair := range [][2]observe.Machine{{forwarded, own}, {own, forwarded}, {own, own}} {
 		report, err := f.Reset(t.Context(), rollout.ResetRequest{
-			Removals: []rollout.Removal{{Member: pair[0], Wipe: rollout.WipeState}}, Kept: []rollout.Kept{{Member: pair[1]}}, Timeout: patience,
+			Removals: []rollout.Removal{{Machine: pair[0], Wipe: rollout.WipeState}}, Staying: []rollout.Staying{{Machine: pair[1]}}, Timeout: patience,
 		})
 		require.NoError(t, err)
 		assert.Equal(t, outcomes(rollout.Done), report.Outcomes)
@@ -275,12 +277,12 @@ func TestOnlyItsOwnHardwareCountsAtAMaintenanceAddress(t *testing.T) {
 	worker.PowerOff()
 
 	removal := f.removals(worker)[0]
-	removal.Maintenance, removal.Hardware = f.member(stranger).Target.Node, node.Hardware{UUID: worker.UUID(), MACs: []string{worker.MAC()}}
+	removal.Maintenance, removal.Hardware = f.machine(stranger).Target.Node, node.Hardware{UUID: worker.UUID(), MACs: []string{worker.MAC()}}
 
 	change := f.firstConfigs(worker)[0]
-	change.Member = removal.Member
+	change.Machine = removal.Machine
 
-	assert.Equal(t, node.OtherHardware, node.KindOf(rollout.Observe(t.Context(), []rollout.Member{removal.Member})[0].Err))
+	assert.Equal(t, node.OtherHardware, node.KindOf(observe.Observe(t.Context(), removal.Machine).Err))
 
 	_, err := f.applyWhole(shortWait, change)
 	require.ErrorContains(t, err, "other hardware")

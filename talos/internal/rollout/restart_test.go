@@ -97,10 +97,10 @@ func TestAnAPIServerInACrashLoopIsNeitherASuccessNorBack(t *testing.T) {
 
 	wait := max(8*time.Second, 2*shortWait)
 	changes := f.changes(apiServerPatch, f.controlPlanes...)
-	report, err := f.applyWhole(wait, changes...)
+	_, err := f.applyWhole(wait, changes...)
 	require.ErrorContains(t, err, "API server")
 
-	changes[0].Failure = report.Machines[0].Failure
+	changes[0].Unconfirmed = true
 
 	f.nextRun()
 

@@ -1,12 +1,17 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"regexp"
+	"slices"
+	"time"
 
-	"terraform-provider-talos/talos/internal/kube"
+	"github.com/siderolabs/gen/xslices"
+
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // A kubelet keeps its certificate until its own config stops trusting the issuer, and then rejoins with the bootstrap
@@ -30,7 +35,7 @@ func (s *step) dropsKubeletCA() bool {
 // Then kubelets are about to rejoin: this one, or the workers' after this control plane.
 func (u *update) assessKubelet(ctx context.Context, s *step) error {
 	issuer := s.next.KubernetesIssuer()
-	if issuer == "" || !s.touches(kubernetesCAPaths) {
+	if issuer == "" || s.staged() || !slices.ContainsFunc(s.paths, kubernetesCAPaths.MatchString) {
 		return nil
 	}
 
@@ -41,7 +46,7 @@ func (u *update) assessKubelet(ctx context.Context, s *step) error {
 
 	s.outdated = certificate
 
-	if u.roster.applying.Load() {
+	if u.coordinator.Applying() {
 		return u.checkToken(ctx, s)
 	}
 
@@ -51,71 +56,63 @@ func (u *update) assessKubelet(ctx context.Context, s *step) error {
 	}
 
 	// A plan has more to ask within its time.
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout/2)
+	ctx, cancel := context.WithTimeout(ctx, observe.AnswerTimeout/2)
 	defer cancel()
 
 	if err = u.checkToken(ctx, s); !node.IsRetryable(err) {
 		return err
 	}
 
-	u.warnf("is %s; the apply will not change it before it can, so %s", node.Problem(err), hintReachKubernetes)
+	u.warnf("is %s; the apply will not change it before it can, so %s", node.Problem(err), observe.HintReachKubernetes)
 
 	return nil
 }
 
 // checkToken gives a retryable error while Kubernetes does not answer.
 func (u *update) checkToken(ctx context.Context, s *step) error {
-	ways, token := []Member{u.Member}, s.active.BootstrapToken()
-	if !u.controlPlane() {
-		ways = u.signers(ctx)
-	}
-
+	token := s.active.BootstrapToken()
 	if s.dropsKubeletCA() {
 		token = s.next.BootstrapToken()
 	}
 
-	kubeconfig, err := visitAny(ctx, ways, func(ctx context.Context, c *node.Client) (node.Kubeconfig, error) { return c.Kubeconfig(ctx) })
-	if err != nil && u.controlPlane() {
-		return err
-	} else if err != nil {
-		return nil // The control planes have looked, and awaitSigners warns that none answers.
+	entry := observe.Entry{Machine: u.Machine, Found: true}
+	if !u.controlPlane() {
+		entry = u.cluster.FindControlPlane(ctx, u.Machine)
 	}
 
-	api, err := kube.New(kubeConfig(kubeconfig, u.kubernetesEndpoint))
+	// The control planes have looked, and awaitSigners warns that none answers.
+	if !entry.Found {
+		return nil
+	}
+
+	api, err := u.cluster.DialKubernetes(ctx, entry)
 	if err != nil {
-		return node.Errorf(u.Target, "%v", err)
+		return err
 	}
 
 	defer api.Close()
 
 	switch fault, err := api.TokenFault(ctx, token); {
 	case err != nil:
-		return node.Pending(u.Target, "unable to check the bootstrap token, with which kubelets must rejoin (%v)", err).WithHint(hintReachKubernetes)
+		return node.Pending(u.Target, "unable to check the bootstrap token, with which kubelets must rejoin (%v)", err).WithHint(observe.HintReachKubernetes)
 	case fault != "":
-		return verdict{node.Errorf(u.Target, "this change of the Kubernetes CA has kubelets rejoin with the bootstrap token, whose Secret in kube-system %s", fault).
+		return invalid{node.Errorf(u.Target, "this change of the Kubernetes CA has kubelets rejoin with the bootstrap token, whose Secret in kube-system %s", fault).
 			WithHint(hintRestoreToken)}
 	default:
 		return nil
 	}
 }
 
-// isCutOff holds for a worker whose kubelet no API server accepts, and a step that only ends that. It has no more to lose.
-func (u *update) isCutOff(ctx context.Context, s *step) bool {
-	if u.controlPlane() || !s.dropsKubeletCA() || s.reboots || len(filter(s.paths, caPaths.MatchString)) < len(s.paths) {
-		return false
-	}
-
-	accepting, answered := findControlPlane(ctx, u.signers(ctx), func(config *machineconfig.Config) bool {
-		return s.outdated.IssuedBy(config.Trust().KubernetesCAs()...)
-	})
-
-	return answered && accepting == nil
+// onlyRejoins reports whether the step changes nothing but CAs, on a worker whose kubelet none of the signers accepts.
+func (s *step) onlyRejoins(signers []*machineconfig.Config) bool {
+	return s.dropsKubeletCA() && !s.reboots && len(xslices.Filter(s.paths, caPaths.MatchString)) == len(s.paths) &&
+		!slices.ContainsFunc(signers, func(signer *machineconfig.Config) bool { return s.outdated.IssuedBy(signer.Trust().KubernetesCAs()...) })
 }
 
 // rejoinKubelet gives a worker, ahead of its step, the config that it has with the new issuer as its only Kubernetes CA.
 // As the step comes second, a node that has its config has been through this.
 func (u *update) rejoinKubelet(ctx context.Context, s *step, before *baseline) error {
-	if u.controlPlane() || s.outdated == nil || s.dropsKubeletCA() {
+	if !s.signed || s.outdated == nil || s.dropsKubeletCA() {
 		return nil
 	}
 
@@ -128,37 +125,32 @@ func (u *update) rejoinKubelet(ctx context.Context, s *step, before *baseline) e
 
 	replyLost, err := u.send(func() ([]string, error) { return u.client.Apply(ctx, config, node.ApplyNoReboot) })
 	if err == nil {
-		err = u.confirm(ctx, &step{config: config, mode: node.ApplyNoReboot, paths: s.paths}, replyLost)
+		err = u.awaitConfig(ctx, &step{config: config, mode: node.ApplyNoReboot, paths: s.paths, replyLost: replyLost})
 	}
 
 	if err != nil {
 		return err
 	}
 
-	restarted := u.watchKubelet(before.kubelet)
-
-	return u.await(ctx, func(ctx context.Context, c *node.Client) error {
-		if err := s.checkRejoined(ctx, c); err != nil {
-			return err
-		}
-
-		if err := restarted(ctx, c); err != nil {
+	return u.poll(ctx, func(ctx context.Context) error {
+		if err := cmp.Or(u.checkRejoined(ctx, s), u.checkRecovered(ctx, before)); err != nil {
 			return err
 		}
 
 		// The step restarts it once more.
-		before.kubelet, err = c.Service(ctx, "kubelet")
+		before.Kubelet, err = u.client.Service(ctx, "kubelet")
+		before.sent = time.Now()
 
 		return err
 	})
 }
 
-func (s *step) checkRejoined(ctx context.Context, c *node.Client) error {
-	certificate, err := c.KubeletCertificate(ctx)
+func (u *update) checkRejoined(ctx context.Context, s *step) error {
+	certificate, err := u.client.KubeletCertificate(ctx)
 	if err != nil || certificate.IssuedBy(s.next.KubernetesIssuer()) {
 		return err
 	}
 
-	return node.Pending(c.Target(), "without a certificate of the new Kubernetes CA for its kubelet").
+	return node.Pending(u.Target, "without a certificate of the new Kubernetes CA for its kubelet").
 		WithHint("read talosctl logs kubelet, and look for its request with kubectl get csr")
 }

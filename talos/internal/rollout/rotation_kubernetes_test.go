@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -35,7 +36,7 @@ func (f *fixture) readyWorkers() (count int) {
 			Status struct{ Conditions [1]struct{ Status string } }
 		}
 
-		require.NoError(f.t, f.Kubernetes().Get("/api/v1/nodes/"+n.Hostname(), &object))
+		require.NoError(f.t, f.Network.Kubernetes().Get("/api/v1/nodes/"+n.Hostname(), &object))
 
 		if object.Status.Conditions[0].Status == "True" {
 			count++
@@ -52,7 +53,7 @@ func (f *fixture) podTemplates() (templates [2]any) {
 	for i, path := range []string{"daemonsets/kube-proxy", "deployments/coredns"} {
 		var workload struct{ Spec struct{ Template any } }
 
-		require.NoError(f.t, f.Kubernetes().Get("/apis/apps/v1/namespaces/kube-system/"+path, &workload))
+		require.NoError(f.t, f.Network.Kubernetes().Get("/apis/apps/v1/namespaces/kube-system/"+path, &workload))
 		templates[i] = workload.Spec.Template
 	}
 
@@ -133,7 +134,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 
 	var secrets struct{ Items [1]map[string]any }
 
-	require.NoError(t, f.Kubernetes().Get(systemSecrets, &secrets))
+	require.NoError(t, f.Network.Kubernetes().Get(systemSecrets, &secrets))
 
 	secret := secrets.Items[0]
 	name := secret["metadata"].(map[string]any)["name"].(string)
@@ -141,7 +142,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 	f.rotate("accept")
 
 	for _, phase := range []machineconfig.Phase{"issue", "drop"} {
-		require.NoError(t, f.Kubernetes().Delete(systemSecrets+"/"+name))
+		require.NoError(t, f.Network.Kubernetes().Delete(systemSecrets+"/"+name))
 		f.ResetCounters()
 		f.enter(phase)
 
@@ -156,7 +157,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 
 		assert.Zero(t, calls("ApplyConfiguration", f.all()...))
 
-		require.NoError(t, f.Kubernetes().Create(systemSecrets, secret))
+		require.NoError(t, f.Network.Kubernetes().Create(systemSecrets, secret))
 		f.nextRun()
 		f.mustApply(changes...)
 	}
@@ -170,11 +171,11 @@ func TestNoKubeletRejoinsWhileKubernetesCannotBeAsked(t *testing.T) {
 	f.enter("issue")
 	f.ResetCounters()
 
-	blind := rollout.NewCoordinator(rollout.Options{Pace: rollout.QuickPace(), KubernetesEndpoint: talostest.NewNetwork(t).KubernetesEndpoint()})
+	blind := newRunWith(t, rollout.Options{KubernetesEndpoint: talostest.NewNetwork(t).KubernetesEndpoint()})
 	blind.ShareFolder(t.TempDir())
 
 	changes := f.changes("", f.all()...)
-	_, warnings, err := blind.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: changes[0], Pending: true}}})
+	_, warnings, err := blind.Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{{Change: changes[0], Pending: true}}})
 	require.NoError(t, err)
 	assert.Contains(t, strings.Join(warnings, "\n"), "unable to check the bootstrap token")
 

@@ -10,12 +10,13 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
 
 // enter gives the fixture the secrets, configs and credentials of a phase, in a new run. No node changes.
-func (f *fixture) enter(phase machineconfig.Phase) rollout.Rotation {
+func (f *fixture) enter(phase machineconfig.Phase) plan.Rotation {
 	f.t.Helper()
 
 	secrets, err := f.secrets.Rotate(machineconfig.Rotation{Phase: phase, Talos: true, Kubernetes: true}, time.Now())
@@ -24,7 +25,7 @@ func (f *fixture) enter(phase machineconfig.Phase) rollout.Rotation {
 	certificate, err := secrets.IssueClient([]string{"os:admin"}, time.Now(), time.Hour)
 	require.NoError(f.t, err)
 
-	rotation := rollout.Rotation{Trust: secrets.Trust(), Before: f.credentials, Begins: true}
+	rotation := plan.Rotation{Trust: secrets.Trust(), Before: f.credentials, Begins: true}
 	rotation.After, err = node.NewCredentials(certificate.CA, certificate.Crt, certificate.Key)
 	require.NoError(f.t, err)
 
@@ -35,21 +36,21 @@ func (f *fixture) enter(phase machineconfig.Phase) rollout.Rotation {
 	return rotation
 }
 
-func (f *fixture) planRotation(rotation rollout.Rotation, nodes ...*talostest.Node) error {
-	var intent rollout.Intent
+func (f *fixture) planRotation(rotation plan.Rotation, nodes ...*talostest.Node) error {
+	var intent plan.Intent
 	for _, change := range f.changes("", nodes...) {
-		intent.Keeps = append(intent.Keeps, rollout.Keep{Change: change, Pending: true})
+		intent.Wanted = append(intent.Wanted, plan.Wanted{Change: change, Pending: true})
 	}
 
-	run := rollout.NewQuickCoordinator(f.t, 1)
-	run.PlanRotation(rotation)
+	run := newRun(f.t, 1)
+	run.planner.Rotate(rotation)
 	_, _, err := run.Plan(f.t.Context(), intent)
 
 	return err
 }
 
 func (f *fixture) answers(n *talostest.Node, credentials node.Credentials) bool {
-	_, err := node.Visit(f.t.Context(), f.member(n).Target, credentials, patience, func(ctx context.Context, c *node.Client) (string, error) {
+	_, err := node.Visit(f.t.Context(), f.machine(n).Target, credentials, patience, func(ctx context.Context, c *node.Client) (string, error) {
 		return c.Identity(ctx)
 	})
 
@@ -68,7 +69,7 @@ func TestRotationGoesForthAndBack(t *testing.T) {
 
 		// The worker is behind a control plane, and starts at the same time.
 		changes := f.changes("", f.all()...)
-		changes[0].Member = f.via(f.controlPlanes[0].Endpoint(), f.workers[0].Address())
+		changes[0].Machine = f.via(f.controlPlanes[0].Endpoint(), f.workers[0].Address())
 
 		if i%2 == 0 {
 			f.mustApply(changes...)
@@ -120,7 +121,7 @@ func TestWorkerGetsNewCAsAfterItsSigners(t *testing.T) {
 	f.enter("accept")
 
 	errs := f.applyEach(t.Context(), patience, f.changes("", f.workers...)...)
-	require.ErrorContains(t, errs[0], "before control plane "+f.controlPlanes[0].Address())
+	require.ErrorContains(t, errs[0], "before control plane "+described(f.controlPlanes[0]))
 	require.ErrorContains(t, errs[0], "depends_on")
 	assert.NotContains(t, f.workers[0].Config(), "acceptedCAs")
 
@@ -149,17 +150,17 @@ func TestDropWaitsUntilAWorkerRefusesTheOldCA(t *testing.T) {
 
 	// The second run finds the config there already.
 	for range 2 {
-		report, err := f.applyWhole(shortWait, changes...)
+		_, err := f.applyWhole(shortWait, changes...)
 		require.ErrorContains(t, err, "still using its former Talos CAs")
 		require.True(t, f.answers(worker, old))
 
-		changes[0].Failure = report.Machines[0].Failure
+		changes[0].Unconfirmed = true
 
 		f.nextRun()
 	}
 
 	worker.Heal()
-	assert.Nil(t, f.mustApply(changes...).Machines[0].Failure)
+	f.mustApply(changes...)
 	assert.False(t, f.answers(worker, old))
 }
 
@@ -213,9 +214,9 @@ func TestLockSurvivesANewCA(t *testing.T) {
 
 	// Each is a provider process of its own. The first has planned before the others start.
 	for _, change := range changes {
-		run := rollout.NewQuickCoordinator(t, 1)
+		run := newRun(t, 1)
 		run.ShareFolder(folder)
-		run.PlanRotation(rollout.Rotation{Before: change.Credentials})
+		run.planner.Rotate(plan.Rotation{Before: change.Credentials})
 
 		results = append(results, background(func() error {
 			_, err := run.Apply(t.Context(), rollout.Request{Changes: []rollout.Change{change}, Timeout: patience})
@@ -239,8 +240,8 @@ func TestTheClusterIsAskedForTheNodesThatAPlanLacks(t *testing.T) {
 	worker := f.workers[0]
 
 	// Kubernetes is not asked, so it is discovery that names the worker.
-	check := func(rotation rollout.Rotation) (string, error) {
-		return f.CheckCluster(t.Context(), rotation, nil, []node.Target{f.member(f.controlPlanes[0]).Target})
+	check := func(rotation plan.Rotation) (string, error) {
+		return f.planner.CheckCluster(t.Context(), rotation, nil, []node.Target{f.machine(f.controlPlanes[0]).Target})
 	}
 
 	accept := f.enter("accept")
@@ -263,7 +264,7 @@ func TestTheClusterIsAskedForTheNodesThatAPlanLacks(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, doubt, worker.Address())
 
-	f.SetDead([]node.Address{f.member(worker).Target.Node})
+	f.DeadNodes = []node.Address{f.machine(worker).Target.Node}
 
 	doubt, err = check(issue)
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // Pods are given the issuing Kubernetes CA alone, and most read it only when they start. They lose the API when the
@@ -26,16 +27,16 @@ func (u *update) noteIssuer(s *step) {
 }
 
 // restartEntry is the control plane through which Talos's own workloads are to be restarted, or nil.
-func restartEntry(request Request, updates []*update) *Member {
+func restartEntry(request Request, updates []*update) *observe.Machine {
 	if i := slices.IndexFunc(updates, func(u *update) bool { return u.issuerChanged }); i >= 0 {
-		return &updates[i].Member
+		return &updates[i].Machine
 	}
 
 	return request.RestartWorkloads
 }
 
 // restartWorkloads leaves it to a control plane that has yet to change, as the last one will find none.
-func (c *Coordinator) restartWorkloads(ctx context.Context, entry *Member, request Request) error {
+func (c *Coordinator) restartWorkloads(ctx context.Context, entry *observe.Machine, request Request) error {
 	if entry == nil {
 		return nil
 	}
@@ -45,7 +46,7 @@ func (c *Coordinator) restartWorkloads(ctx context.Context, entry *Member, reque
 		return err
 	}
 
-	defer j.client.Close()
+	defer j.close()
 
 	return j.pollUnlessStopped(ctx, func(ctx context.Context) error {
 		issuer, err := j.commonIssuer(ctx)
@@ -58,7 +59,7 @@ func (c *Coordinator) restartWorkloads(ctx context.Context, entry *Member, reque
 			return err
 		}
 
-		api, err := j.dialKubernetes(ctx, j.client)
+		api, err := j.dialKubernetes(ctx)
 		if err != nil {
 			return err
 		}
@@ -67,7 +68,7 @@ func (c *Coordinator) restartWorkloads(ctx context.Context, entry *Member, reque
 
 		if err := api.RestartForCA(ctx, manifests.Talos, issuer); err != nil {
 			return node.Pending(j.Target, "unable to restart Talos's own pods, such as CoreDNS, for the new Kubernetes CA (%v)", err).
-				WithHint(hintReachKubernetes + ", check the controller managers, and apply again")
+				WithHint(observe.HintReachKubernetes + ", check the controller managers, and apply again")
 		}
 
 		j.logf(ctx, "Kubernetes is restarting Talos's own pods")
@@ -84,23 +85,14 @@ func (j *job) commonIssuer(ctx context.Context) (string, error) {
 		return "", err
 	}
 
-	wanted, err := parseActive(j.client, cmp.Or(configs.Saved, configs.Active))
+	wanted, err := observe.ParseConfig(j.Target, cmp.Or(configs.Saved, configs.Active))
 	if err != nil {
 		return "", err
 	}
 
-	entry, members, err := j.findEtcd(ctx, true)
-	if len(members) == 0 {
+	members, err := j.cluster.Members(ctx, j.Machine)
+	if len(members) == 0 || slices.ContainsFunc(configsOf(members), func(config *machineconfig.Config) bool { return !config.SameKubernetesIssuer(wanted) }) {
 		return "", err
-	}
-
-	ways := []Member{j.Member}
-	for _, member := range members {
-		ways = append(ways, entry.peers(member.Addresses)...)
-	}
-
-	if lagging, _ := findControlPlane(ctx, ways, func(config *machineconfig.Config) bool { return !config.SameKubernetesIssuer(wanted) }); lagging != nil {
-		return "", nil
 	}
 
 	return wanted.KubernetesIssuer(), nil

@@ -8,26 +8,10 @@ import (
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
-
-func TestCredentialsAreBorrowedOnlyForTheirOwnCluster(t *testing.T) {
-	t.Parallel()
-
-	f, other := newFixture(t), newFixture(t)
-	worker, err := machineconfig.Parse(f.config(machineconfig.Worker, ""))
-	require.NoError(t, err)
-
-	f.Lend(other.credentials)
-	_, found := f.Borrow(worker)
-	assert.False(t, found)
-
-	f.Lend(f.credentials)
-	borrowed, found := f.Borrow(worker)
-	assert.True(t, found)
-	assert.Equal(t, f.credentials.Cluster(), borrowed.Cluster())
-}
 
 func TestThePlanOfANodeThatIsNewToState(t *testing.T) {
 	t.Parallel()
@@ -38,16 +22,16 @@ func TestThePlanOfANodeThatIsNewToState(t *testing.T) {
 	running, off, blank := f.workers[0], f.workers[1], f.blank(machineconfig.Worker)
 	off.PowerOff()
 
-	asItIs := func(*rollout.Keep) {}
-	noCredentials := func(k *rollout.Keep) { k.Credentials = node.Credentials{} }
-	nothingKnown := func(k *rollout.Keep) { k.Credentials, k.Config = node.Credentials{}, "" }
-	deferred := func(k *rollout.Keep) { k.Pending = false }
+	asItIs := func(*plan.Wanted) {}
+	noCredentials := func(k *plan.Wanted) { k.Credentials = node.Credentials{} }
+	nothingKnown := func(k *plan.Wanted) { k.Credentials, k.Config = node.Credentials{}, "" }
+	deferred := func(k *plan.Wanted) { k.Pending = false }
 
 	for name, test := range map[string]struct {
 		node  *talostest.Node
 		patch string
 		mode  rollout.Mode
-		edit  func(*rollout.Keep)
+		edit  func(*plan.Wanted)
 		want  string
 	}{
 		"silent":                   {off, livePatch, rollout.ModeAuto, asItIs, overwritten + ", and it may reboot; it could not be asked"},
@@ -59,16 +43,17 @@ func TestThePlanOfANodeThatIsNewToState(t *testing.T) {
 		"deferred, the same":       {running, "", rollout.ModeAuto, deferred, ""},
 		"deferred, another": {
 			running, livePatch, rollout.ModeAuto, deferred,
-			": runs another config; this apply leaves it alone, and the next will change these paths: machine.sysctls",
+			": runs another config; this apply leaves it alone, and the next will change these paths: machine.nodeLabels",
 		},
 	} {
-		keep := rollout.Keep{Change: f.change(test.node, test.patch, test.mode), Pending: true, New: true}
+		keep := plan.Wanted{Change: f.change(test.node, test.patch, test.mode), Pending: true}
+		keep.New = true
 		test.edit(&keep)
 
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 
-			_, warnings, err := rollout.NewQuickCoordinator(t, 1).Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{keep}})
+			_, warnings, err := newRun(t, 1).Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{keep}})
 			require.NoError(t, err)
 			assert.Zero(t, test.node.Calls("ApplyConfiguration"))
 

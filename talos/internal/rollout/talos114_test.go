@@ -12,6 +12,7 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/machineconfig/talos114test"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -58,7 +59,7 @@ func (f *fixture) newLayout(patch string, nodes ...*talostest.Node) []rollout.Ch
 }
 
 func (f *fixture) dial(n *talostest.Node) *node.Client {
-	client, err := node.Dial(f.member(n).Target, f.credentials)
+	client, err := node.Dial(f.machine(n).Target, f.credentials)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { client.Close() })
 
@@ -207,7 +208,7 @@ func TestUpgradesToAndFrom114(t *testing.T) {
 		image, err := node.ParseImage(test.image)
 		require.NoError(t, err)
 
-		warnings, err := rollout.UpgradeRequest{Image: image}.Preview(node.Release{Version: node.Version(test.from)})
+		warnings, err := preflight.Upgrade{Image: image}.Preview(node.Release{Version: node.Version(test.from)})
 		assert.Contains(t, fmt.Sprint(warnings, err), test.want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 )
 
 // A config stays on trial for as long as with talosctl, or for long enough to see a restarted API server or kubelet.
@@ -15,9 +16,9 @@ const (
 )
 
 // try puts the config on trial and gives nil if the node stays well with it. Otherwise it waits for the node to go back.
-func (u *update) try(ctx context.Context, s *step, before baseline, restarted check) error {
+func (u *update) try(ctx context.Context, s *step, before *baseline) error {
 	trial, earlier := min(maxTrial, u.timeout/2), u.outcome
-	if s.restartsAPIServer() || s.touches(kubeletPaths) || u.moves() && before.APIServer {
+	if before.effect.RestartsKubernetes() {
 		trial = min(maxRestartTrial, u.timeout/2)
 	}
 
@@ -31,11 +32,11 @@ func (u *update) try(ctx context.Context, s *step, before baseline, restarted ch
 	start := time.Now()
 	trouble := "slow to answer"
 
-	u.settle(ctx, s)
+	u.settle(ctx, before.effect)
 
 	return u.poll(ctx, func(ctx context.Context) error {
 		// A node that is cut off leaves calls unanswered, and must not use up the wait for its return.
-		ctx, cancel := context.WithTimeout(ctx, min(answerTimeout, trial/2))
+		ctx, cancel := context.WithTimeout(ctx, min(observe.AnswerTimeout, trial/2))
 		defer cancel()
 
 		if u.moves() && u.Target != u.origin && time.Since(start) > trial {
@@ -47,8 +48,8 @@ func (u *update) try(ctx context.Context, s *step, before baseline, restarted ch
 		active, err := u.client.ReadActiveConfig(ctx)
 
 		switch {
-		case err == nil && sameMeaning(active, s.config):
-			err = cmp.Or(restarted(ctx, u.client), before.check(ctx, u.client))
+		case err == nil && observe.SameMeaning(active, s.config):
+			err = cmp.Or(u.checkRecovered(ctx, before), u.verify(ctx, s, before))
 			if err == nil {
 				return nil
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -59,22 +60,22 @@ func TestThePlanGoesByAPlannedTalosAndTheApplyByTheLiveOne(t *testing.T) {
 	f.start(1, 0).kubernetes = nextKubernetes
 	changes := f.changes("", f.controlPlanes...)
 
-	plan := func(upgrades ...node.Version) error {
+	planWith := func(upgrades ...node.Version) error {
 		f.nextRun()
 
 		for _, version := range upgrades {
-			f.PlanUpgrade(changes[0].Target, version)
+			f.planner.Upgrade(changes[0].Machine, version)
 		}
 
-		_, _, err := f.Plan(t.Context(), rollout.Intent{Keeps: []rollout.Keep{{Change: changes[0], Pending: true}}})
+		_, _, err := f.Plan(t.Context(), plan.Intent{Wanted: []plan.Wanted{{Change: changes[0], Pending: true}}})
 
 		return err
 	}
 
-	require.ErrorContains(t, plan(), "add depends_on = [the node's talos_upgrade]")
-	require.ErrorContains(t, plan("v1.11.6"), "too new to be used with Talos 1.11.6")
-	require.NoError(t, plan(""))
-	require.NoError(t, plan("v1.12.6"))
+	require.ErrorContains(t, planWith(), "add depends_on = [the node's talos_upgrade]")
+	require.ErrorContains(t, planWith("v1.11.6"), "too new to be used with Talos 1.11.6")
+	require.NoError(t, planWith(""))
+	require.NoError(t, planWith("v1.12.6"))
 
 	_, err := f.applyWhole(patience, changes...)
 	require.ErrorContains(t, err, "add depends_on = [the node's talos_upgrade]")
