@@ -16,9 +16,9 @@ import (
 )
 
 var (
-	sequences     = flag.Uint64("sequences", 4, "how many random sequences of edits to run")
-	firstSeed     = flag.Uint64("first-seed", 1, "the seed of the first sequence")
-	onlyAccidents = flag.Bool("only-accidents", false, "make every step an accident, rather than one in four")
+	sequences = flag.Uint64("sequences", 4, "how many random sequences of edits to run")
+	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first sequence")
+	stepKinds = flag.String("steps", "mixed", "edits, accidents, or mixed for one accident in four steps")
 )
 
 const stepsInASequence = 6
@@ -35,7 +35,7 @@ func TestRandomEdits(t *testing.T) {
 
 			o := newOperator(t, seed)
 			for range stepsInASequence {
-				if *onlyAccidents || o.random.IntN(4) == 0 {
+				if *stepKinds == "accidents" || *stepKinds == "mixed" && o.random.IntN(4) == 0 {
 					o.accident()
 				} else {
 					o.step()

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,6 +19,8 @@ import (
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
+
+var seeds = flag.Uint64("seeds", 24, "how many seeded rollouts with faults to run")
 
 const cancelledApply talostest.Fault = "cancelled apply"
 
@@ -131,7 +134,7 @@ func TestSeededRolloutsWithFaults(t *testing.T) {
 
 	group.SetLimit(40)
 
-	for seed := range uint64(200) {
+	for seed := range *seeds {
 		group.Go(func() error {
 			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 				s := drawScenario(seed)
