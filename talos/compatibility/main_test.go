@@ -22,6 +22,8 @@ type record struct {
 var (
 	releases = []string{"0.4.0", "0.6.0"}
 	records  = []record{{"0.4.0", "state", ""}, {"0.6.0", "state", ""}, {"0.6.0", "rotating", "issue"}}
+	// failed has a node that did not come back from a change, so its plan is empty only once a refresh has seen it well.
+	failed = record{"0.6.0", "failed", ""}
 )
 
 func (r record) template(t testing.TB) string {

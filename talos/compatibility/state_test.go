@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/stretchr/testify/assert"
@@ -72,6 +73,27 @@ func TestStateOpensWithAllNodesOff(t *testing.T) {
 	})
 }
 
+func TestStateWithAFailureRecordPlansEmptyOnceItsNodeIsWell(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		nodes := restore(t, s, failed)
+		victim, config := nodes["patched_worker"], nodes["patched_worker"].Config()
+		require.Equal(t, "unconfirmed", s.Attr("talos_apply_config.patched_worker", "applied"))
+
+		victim.KubeletFailsWhen(func(string) bool { return true })
+		victim.PowerOff()
+		victim.PowerOn()
+		require.Eventually(t, victim.Up, time.Minute, 10*time.Millisecond)
+		assert.Contains(t, acctest.OneLine(s.Plan()), "node "+victim.Address()+": has its config, but has not been well since")
+
+		victim.Heal()
+		require.Eventually(t, func() bool { return !strings.Contains(s.Plan(), "has not been well since") }, time.Minute, time.Second)
+		s.PlanEmpty()
+		assert.Contains(t, s.Apply(), "0 added, 0 changed, 0 destroyed")
+		s.PlanEmpty("-refresh=false")
+		assert.Equal(t, config, victim.Config())
+	})
+}
+
 func TestStateHoldsEveryTypeOfTheRelease(t *testing.T) {
 	t.Parallel()
 
@@ -89,7 +111,7 @@ func TestStateHoldsEveryTypeOfTheRelease(t *testing.T) {
 func TestRecordsHoldNoPrivateKey(t *testing.T) {
 	t.Parallel()
 
-	for _, r := range records {
+	for _, r := range append(slices.Clone(records), failed) {
 		text := r.template(t)
 
 		for _, encoded := range regexp.MustCompile(`LS0tLS1CRUdJTi[\w+/]+`).FindAllString(text, -1) { // PEM in base64
