@@ -188,7 +188,7 @@ func (c *Client) Upgrade(ctx context.Context, running Version, image Image, forc
 	return c.Call(ctx, 0, func(ctx context.Context, talos *client.Client) error {
 		_, err := talos.MachineClient.Upgrade(ctx, request) //nolint:staticcheck // These nodes have no other.
 		if err != nil && strings.Contains(err.Error(), "insufficient to maintain quorum") {
-			// Two members lose quorum at any reboot. The caller's gate has warned of that, and the data is kept.
+			// Two members lose quorum at any reboot. The rules have warned of that, and the data is kept.
 			request.Force = true
 			_, err = talos.MachineClient.Upgrade(ctx, request) //nolint:staticcheck // As above.
 		}

@@ -28,7 +28,7 @@ type Run struct {
 	seen      list[node.Target]  // control planes of any cluster
 	planned   list[node.Target]  // those that the plan saw
 	awaited   sync.Once
-	troubles  sync.Map // a safety.Node for each target that a refresh found unwell
+	troubles  sync.Map // the safety.Faults of each target that a refresh found unwell
 }
 
 // list is a set that keeps its order. The zero value is ready.

@@ -52,9 +52,7 @@ func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, con
 		return self, safety.Facts{}, err
 	}
 
-	facts := safety.Facts{
-		Etcd: entry.State(), Partial: entry.Etcd.Members == nil && len(entry.Discovered) == 0, Networked: self.ready(),
-	}
+	facts := safety.Facts{Etcd: entry.State(), Partial: entry.Etcd.Members == nil && len(entry.Discovered) == 0}
 
 	var peers []Peer
 	switch {
@@ -62,8 +60,10 @@ func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, con
 	case controlPlane:
 		peers = c.ControlPlanes(ctx, entry)
 	default:
-		peers = c.workers(ctx, entry, self.Machine, &facts)
+		peers = c.workers(ctx, entry, &self, &facts)
 	}
+
+	facts.Networked = facts.Networked || self.ready()
 
 	own := Peer{Health: self, MemberID: self.Etcd.Own.ID}
 	for _, peer := range peers {
@@ -191,7 +191,7 @@ func (c *Cluster) ControlPlanes(ctx context.Context, entry Entry) []Peer {
 
 // workers asks those that the HCL and Kubernetes know, or without Kubernetes those of discovery. It asks each one
 // itself, as Kubernetes takes up to a minute to notice that a node is gone.
-func (c *Cluster) workers(ctx context.Context, entry Entry, self safety.Machine, facts *safety.Facts) []Peer {
+func (c *Cluster) workers(ctx context.Context, entry Entry, self *Health, facts *safety.Facts) []Peer {
 	var listed []Peer
 
 	nodes := c.listNodes(ctx, entry)
@@ -215,12 +215,15 @@ func (c *Cluster) workers(ctx context.Context, entry Entry, self safety.Machine,
 
 	// The machine has just answered by its own route. If it does not by the cluster's, silence there says nothing.
 	blind := false
-	if i := slices.IndexFunc(listed, Peer{Health: Health{Node: safety.Node{Machine: self}}}.is); i >= 0 && len(listed) > 1 {
-		blind = c.askEach(ctx, listed[i:i+1], false)[0].Err != nil
+	if i := slices.IndexFunc(listed, Peer{Health: *self}.is); i >= 0 {
+		own := c.askEach(ctx, listed[i:i+1], false)[0]
+		if blind = own.Err != nil; own.Hostname == self.Hostname {
+			self.Faults[safety.Readiness] = cmp.Or(self.Faults[safety.Readiness], own.Faults[safety.Readiness])
+		}
 	}
 
 	peers := merge(c.askEach(ctx, xslices.Filter(c.withNamed(entry, listed, false), func(peer Peer) bool {
-		return safety.SameMachine(self, peer.Machine) == safety.No
+		return safety.SameMachine(self.Machine, peer.Machine) == safety.No
 	}), false))
 	for i := range peers {
 		if blind && !peers[i].Named {

@@ -49,15 +49,18 @@ func (r *Run) Refresh(ctx context.Context, machines ...Machine) []Observation {
 		}
 
 		if m.NodeID != "" && node.Is(seen.Err, node.Unreachable) {
-			r.troubles.Store(m.Target, safety.Faults{safety.Talos: node.Problem(seen.Err)})
+			r.NoteFaults(m.Target, safety.Faults{safety.Talos: node.Problem(seen.Err)})
 		} else if seen.Unjoined {
-			r.troubles.Store(m.Target, safety.Faults{safety.Etcd: Etcd{}.fault()})
+			r.NoteFaults(m.Target, safety.Faults{safety.Etcd: Etcd{}.fault()})
 		}
 		return seen
 	})
 }
 
-// FaultsAtRefresh are those of a known machine that was silent, or that had yet to join etcd.
+// NoteFaults keeps what a refresh found wrong with a node, for the plan.
+func (r *Run) NoteFaults(target node.Target, faults safety.Faults) { r.troubles.Store(target, faults) }
+
+// FaultsAtRefresh are those of a known machine that was silent, had yet to join etcd, or was unwell after its config.
 func (r *Run) FaultsAtRefresh(target node.Target) safety.Faults {
 	stored, _ := r.troubles.Load(target)
 	faults, _ := stored.(safety.Faults)

@@ -167,7 +167,7 @@ func (r *resource) planWanted(ctx context.Context) (err error) {
 			r.warnf(w.Target, "is listed in dead_nodes, but the HCL still has it; remove it there too, "+
 				"unless a new machine has the address: then take it out of dead_nodes after this apply")
 		// One that answers may have its repair in this plan, which must not fail for it.
-		case unwell.Faults[safety.Talos] != "", unwell.Faults[safety.Etcd] != "" && !w.Pending:
+		case unwell.Faults[safety.Talos] != "", unwell.Faults != safety.Faults{} && f.Outlook == nil && (w.Config != "" || !w.Pending):
 			c.Unwell = &unwell
 		}
 	}

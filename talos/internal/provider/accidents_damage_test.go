@@ -108,6 +108,21 @@ func TestAccidentASysctlCutsAWorkerOffAndIsRetried(t *testing.T) {
 	}
 }
 
+func TestABadChangeStopsAtOneWorkerWhoseResourceTheCLIStartsLast(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newHurriedFleet(t, s, asForEach, 1, 2)
+		f.provider, f.timeout = "max_unavailable = 2", timeoutOfAtLeast(5)
+		f.edit(func(m *machine) { m.KubeletFailsWhen(harmful) })
+		f.patchRole(workerRole, `{ machine = { kubelet = { extraArgs = { harmful = "true" } } } }`)
+		f.fails("apply")
+		assert.Contains(t, f.fails("plan"), described(f.victim().Node)+" is without a healthy kubelet")
+
+		f.patchRole(workerRole, `{ machine = { kubelet = { extraArgs = { corrected = "true" } } } }`)
+		f.timeout = "2m"
+		assert.Equal(t, 2, f.up("-parallelism=1").running("corrected"))
+	})
+}
+
 func TestAccidentABadPatchStaysWhileALabelIsEdited(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
 		f := newHurriedFleet(t, s, form, 3, 0)

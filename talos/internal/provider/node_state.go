@@ -119,7 +119,7 @@ func (s *session) refreshNode(
 	held, drifted := n.held(seen, active, wanted, state.applied)
 
 	unconfirmed := state.applied == appliedUnverified
-	state.changed, state.applied = held != state.applied, held
+	state.changed, state.applied = state.applied != "" && held != state.applied, held
 
 	if unconfirmed && held == wanted {
 		if err := s.coordinator.CheckWell(ctx, machine, n.isControlPlane()); err != nil {

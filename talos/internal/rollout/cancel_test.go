@@ -123,8 +123,8 @@ func endlessWaits() map[string]func(*fixture) wait {
 		},
 		"default/guarded": func(f *fixture) wait {
 			n := f.start(1, 1).workers[0]
-			require.NoError(f.t, f.Network.Kubernetes().AddPod(n, "guarded"))
-			require.NoError(f.t, f.Network.Kubernetes().BlockEviction("guarded"))
+			require.NoError(f.t, f.Kubernetes().AddPod(n, "guarded"))
+			require.NoError(f.t, f.Kubernetes().BlockEviction("guarded"))
 
 			image, err := node.ParseImage("ghcr.io/siderolabs/installer:v1.13.10")
 			require.NoError(f.t, err)

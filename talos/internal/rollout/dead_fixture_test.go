@@ -64,7 +64,7 @@ func (f *fixture) assertNodeObjects(nodes ...*talostest.Node) {
 		want, have []string
 	)
 
-	require.NoError(f.t, f.Network.Kubernetes().Get("/api/v1/nodes", &list))
+	require.NoError(f.t, f.Kubernetes().Get("/api/v1/nodes", &list))
 
 	for _, item := range list.Items {
 		have = append(have, item.Metadata.Name)

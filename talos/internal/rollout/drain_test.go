@@ -34,7 +34,7 @@ func TestADrainHonoursBudgetsAndLiftsItsCordon(t *testing.T) {
 			t.Parallel()
 
 			f := newCluster(t, 1, 1)
-			n, kubernetes := f.workers[0], f.Network.Kubernetes()
+			n, kubernetes := f.workers[0], f.Kubernetes()
 			require.NoError(t, kubernetes.AddPod(n, "guarded"))
 			require.NoError(t, kubernetes.BlockEviction("guarded"))
 
@@ -72,18 +72,18 @@ func TestOnlyARebootIsDrainedFor(t *testing.T) {
 
 	f := newCluster(t, 1, 1)
 	n := f.workers[0]
-	require.NoError(t, f.Network.Kubernetes().AddPod(n, "app"))
+	require.NoError(t, f.Kubernetes().AddPod(n, "app"))
 
 	change := f.change(n, livePatch, rollout.ModeAuto)
 	change.Drain = true
 	report := f.mustApply(change)
 
-	pods, err := f.Network.Kubernetes().Pods(n)
+	pods, err := f.Kubernetes().Pods(n)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"app"}, pods)
 
 	// This is what a run that was killed after its reboot leaves.
-	require.NoError(t, f.Network.Kubernetes().Patch("/api/v1/nodes/"+n.Hostname(), map[string]any{
+	require.NoError(t, f.Kubernetes().Patch("/api/v1/nodes/"+n.Hostname(), map[string]any{
 		"metadata": map[string]any{"annotations": map[string]string{"terraform-provider-talos/cordoned": "true"}},
 		"spec":     map[string]bool{"unschedulable": true},
 	}))
@@ -91,7 +91,7 @@ func TestOnlyARebootIsDrainedFor(t *testing.T) {
 	change.NodeID, change.Expected = report.Findings[0].NodeID, "an earlier config"
 	f.mustApply(change)
 
-	cordoned, err := f.Network.Kubernetes().Cordoned(n)
+	cordoned, err := f.Kubernetes().Cordoned(n)
 	require.NoError(t, err)
 	assert.False(t, cordoned)
 }

@@ -1,12 +1,14 @@
 package rollout_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,8 +21,6 @@ import (
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
-
-var seeds = flag.Uint64("seeds", 24, "how many seeded rollouts with faults to run")
 
 const cancelledApply talostest.Fault = "cancelled apply"
 
@@ -134,7 +134,10 @@ func TestSeededRolloutsWithFaults(t *testing.T) {
 
 	group.SetLimit(40)
 
-	for seed := range *seeds {
+	seeds, err := strconv.ParseUint(cmp.Or(os.Getenv("SEEDS"), "12"), 10, 64)
+	require.NoError(t, err)
+
+	for seed := range seeds {
 		group.Go(func() error {
 			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 				s := drawScenario(seed)

@@ -203,7 +203,7 @@ func (f *fixture) config(role machineconfig.Role, patch string) string {
 	}
 
 	result, err := machineconfig.Generate(machineconfig.Options{
-		ClusterName: "test", ClusterEndpoint: f.Network.KubernetesEndpoint(), KubernetesVersion: f.kubernetes,
+		ClusterName: "test", ClusterEndpoint: f.KubernetesEndpoint(), KubernetesVersion: f.kubernetes,
 		InstallDisk: "/dev/sda", InstallImage: machineconfig.DefaultInstallImage, DNSDomain: "cluster.local",
 		Format: machineconfig.Format{Major: 1, Minor: 2}, ClusterDiscovery: true,
 	}, f.secrets, role, patches, machineconfig.PatchOptions{})

@@ -135,7 +135,7 @@ func TestHealthyWithBothListsIgnoresADeadDiscoveryRecord(t *testing.T) {
 
 	f := newCluster(t, 1, 2)
 	f.workers[1].PowerOff()
-	require.NoError(t, f.Network.Kubernetes().Delete("/api/v1/nodes/"+f.workers[1].Hostname()))
+	require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+f.workers[1].Hostname()))
 	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), dialledAt(t, f.workers[0])))
 }
 
@@ -147,7 +147,7 @@ func TestHealthyFindsASuccessorThatDiscoveryListsBesideOrBehindADeadMachine(t *t
 	worker := talostest.NodeOptions{Config: f.config(machineconfig.Worker, "")}
 
 	replaced.Replace(worker)
-	require.NoError(t, f.Network.Kubernetes().Delete("/api/v1/nodes/"+replaced.Hostname()))
+	require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+replaced.Hostname()))
 	require.NoError(t, f.awaitHealthy(patience, nil, nil))
 	require.NoError(t, f.awaitHealthy(patience, dialledAt(t, f.controlPlanes...), nil))
 

@@ -11,6 +11,7 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/progress"
+	"terraform-provider-talos/talos/internal/retry"
 )
 
 const (
@@ -70,7 +71,14 @@ func (j *job) poll(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, j.timeout)
 	defer cancel()
 
-	return node.Poll(ctx, func(ctx context.Context) error { return j.tolerate(ctx, try(ctx)) })
+	return node.Poll(ctx, func(ctx context.Context) error {
+		err := try(ctx)
+		// After a timeout, nil may only mean that a peer did not reply.
+		if err == nil && retry.Ended(ctx) != nil {
+			return node.Pending(j.Target, "slow to answer")
+		}
+		return j.tolerate(ctx, err)
+	})
 }
 
 // pollUnlessStopped is poll for a job that has not begun, which the cluster's first failure ends.

@@ -34,7 +34,7 @@ func (f *fixture) object(path string) string {
 
 	var object map[string]any
 
-	require.NoError(f.t, f.Network.Kubernetes().Get(path, &object))
+	require.NoError(f.t, f.Kubernetes().Get(path, &object))
 
 	return fmt.Sprint(object)
 }
@@ -61,7 +61,7 @@ func TestAnEditOfTalossManifestsIsPendingUntilItReachesKubernetes(t *testing.T) 
 	require.ErrorContains(t, err, "set the provider's kubernetes_endpoint")
 	assert.True(t, report.ManifestsPending)
 
-	f.reachKubernetesAt(f.Network.KubernetesEndpoint(), folder)
+	f.reachKubernetesAt(f.KubernetesEndpoint(), folder)
 	require.True(t, f.ManifestsPending(f.credentials))
 
 	_, err = f.Apply(t.Context(), rollout.Request{SyncManifests: new(f.machine(f.controlPlanes[0]))})

@@ -81,7 +81,7 @@ func TestTalosAndKubernetesAreReachedThroughHTTPSProxy(t *testing.T) {
 	n := f.add(machineconfig.ControlPlane, talostest.NodeOptions{Config: f.config(machineconfig.ControlPlane, "machine: {certSANs: [localhost]}")})
 	f.start(0, 0)
 
-	routes[talosAPI], routes[kubernetesAPI] = net.JoinHostPort(n.Address(), "50000"), strings.TrimPrefix(f.Network.KubernetesEndpoint(), "https://")
+	routes[talosAPI], routes[kubernetesAPI] = net.JoinHostPort(n.Address(), "50000"), strings.TrimPrefix(f.KubernetesEndpoint(), "https://")
 
 	bastion.Start()
 	f.reachKubernetesAt("https://"+kubernetesAPI, t.TempDir())

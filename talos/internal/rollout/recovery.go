@@ -97,14 +97,16 @@ func (j *job) checkWell(ctx context.Context, controlPlane, mayBeNew bool) error 
 		return errorOf(j.Target, safety.Confirm(self.Node, facts))
 	}
 
-	// The cluster is asked only where it can excuse the node: it may have no CNI, or no etcd for one that has no data.
 	self, err := j.cluster.Health(ctx, j.client, controlPlane)
 	if err != nil {
 		return err
 	}
 
+	// The cluster is asked only where it can excuse the node: it may have no CNI yet, or no etcd.
 	part, _ := self.Faults.First()
-	if err = judge(self, safety.Facts{Etcd: safety.Quorum, Networked: true}); err == nil || self.Seat != safety.NoSeat && part != safety.Readiness {
+	excusable := part == safety.Readiness || self.Seat == safety.NoSeat && (controlPlane || mayBeNew)
+
+	if err = judge(self, safety.Facts{Etcd: safety.Quorum, Networked: true}); err == nil || !excusable {
 		return err
 	}
 
@@ -137,6 +139,10 @@ func (c *Coordinator) CheckWell(ctx context.Context, m observe.Machine, controlP
 
 	if err = j.checkWell(ctx, controlPlane, false); err != nil && node.Problem(err) == safety.NotSettled && retry.Sleep(ctx, c.pace.Stable) {
 		err = j.checkWell(ctx, controlPlane, false)
+	}
+	if err != nil {
+		seen, _ := j.cluster.Health(ctx, j.client, controlPlane) // Without it the plan knows less, and the apply looks again.
+		c.NoteFaults(m.Target, seen.Faults)
 	}
 	return err
 }

@@ -140,7 +140,7 @@ func (c *Coordinator) awaitJoins(ctx context.Context, request ResetRequest) erro
 		defer j.close()
 
 		if hasData, err := observe.Get(ctx, n.Machine, (*node.Client).HasEtcdData); hasData || err != nil {
-			return nil //nolint:nilerr // Only one that is seen outside etcd has a join to make.
+			return nil // Only one that is seen outside etcd has a join to make.
 		}
 		return j.poll(ctx, func(ctx context.Context) error { return j.checkWell(ctx, true, true) })
 	})...)

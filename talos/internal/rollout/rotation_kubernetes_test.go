@@ -36,7 +36,7 @@ func (f *fixture) readyWorkers() (count int) {
 			Status struct{ Conditions [1]struct{ Status string } }
 		}
 
-		require.NoError(f.t, f.Network.Kubernetes().Get("/api/v1/nodes/"+n.Hostname(), &object))
+		require.NoError(f.t, f.Kubernetes().Get("/api/v1/nodes/"+n.Hostname(), &object))
 
 		if object.Status.Conditions[0].Status == "True" {
 			count++
@@ -53,7 +53,7 @@ func (f *fixture) podTemplates() (templates [2]any) {
 	for i, path := range []string{"daemonsets/kube-proxy", "deployments/coredns"} {
 		var workload struct{ Spec struct{ Template any } }
 
-		require.NoError(f.t, f.Network.Kubernetes().Get("/apis/apps/v1/namespaces/kube-system/"+path, &workload))
+		require.NoError(f.t, f.Kubernetes().Get("/apis/apps/v1/namespaces/kube-system/"+path, &workload))
 		templates[i] = workload.Spec.Template
 	}
 
@@ -134,7 +134,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 
 	var secrets struct{ Items [1]map[string]any }
 
-	require.NoError(t, f.Network.Kubernetes().Get(systemSecrets, &secrets))
+	require.NoError(t, f.Kubernetes().Get(systemSecrets, &secrets))
 
 	secret := secrets.Items[0]
 	name := secret["metadata"].(map[string]any)["name"].(string)
@@ -142,7 +142,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 	f.rotate("accept")
 
 	for _, phase := range []machineconfig.Phase{"issue", "drop"} {
-		require.NoError(t, f.Network.Kubernetes().Delete(systemSecrets+"/"+name))
+		require.NoError(t, f.Kubernetes().Delete(systemSecrets+"/"+name))
 		f.ResetCounters()
 		f.enter(phase)
 
@@ -157,7 +157,7 @@ func TestNoKubeletRejoinsWithoutTheBootstrapToken(t *testing.T) {
 
 		assert.Zero(t, calls("ApplyConfiguration", f.all()...))
 
-		require.NoError(t, f.Network.Kubernetes().Create(systemSecrets, secret))
+		require.NoError(t, f.Kubernetes().Create(systemSecrets, secret))
 		f.nextRun()
 		f.mustApply(changes...)
 	}

@@ -60,7 +60,7 @@ func TestAnOperationsStepsRunInOrder(t *testing.T) {
 	)
 
 	n.OnCall(func(method string) {
-		if cordoned, _ := f.Network.Kubernetes().Cordoned(n); method == "Pull" || method == "Upgrade" || method == "Reboot" {
+		if cordoned, _ := f.Kubernetes().Cordoned(n); method == "Pull" || method == "Upgrade" || method == "Reboot" {
 			mu.Lock()
 			defer mu.Unlock()
 
@@ -88,7 +88,7 @@ func (f *fixture) upgradeDrained(n *talostest.Node, version string, timeout time
 }
 
 func (f *fixture) assertSchedulable(n *talostest.Node) {
-	cordoned, err := f.Network.Kubernetes().Cordoned(n)
+	cordoned, err := f.Kubernetes().Cordoned(n)
 	require.NoError(f.t, err)
 	assert.False(f.t, cordoned)
 }
@@ -186,4 +186,25 @@ func TestTheWaitForHealthIsLogged(t *testing.T) {
 	ctx := progress.With(f.within(patience), func(message string) { lines = append(lines, message) })
 	require.NoError(t, f.wait(ctx, health.Request{Machine: f.machine(f.controlPlanes[0]), WaitFor: health.ReadyHealthy}))
 	assert.Contains(t, strings.Join(lines, "\n"), "health check: waiting for etcd to be healthy")
+}
+
+func TestARetryIsNotGreenBecauseItsLastLookWasCutShort(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 1, 1)
+	worker := f.workers[0]
+	worker.KubeletFailsWhen(harmful)
+	require.NoError(t, worker.SetConfig(f.config(machineconfig.Worker, kubeletPatch)))
+	require.NoError(t, f.Settle())
+	f.controlPlanes[0].Inject(talostest.Hang)
+
+	// One is the retry of a create, and the other of an update.
+	for _, isNew := range []bool{true, false} {
+		change := f.change(worker, kubeletPatch, rollout.ModeAuto)
+		change.New, change.Unconfirmed = isNew, !isNew
+
+		report, err := f.applyWhole(3*time.Second, change)
+		require.Error(t, err)
+		assert.NotEqual(t, outcomes(rollout.Done), report.Outcomes)
+	}
 }
