@@ -37,7 +37,7 @@ linters:
             - pkg: k8s.io/client-go
               desc: use only client-go's rest and dynamic packages, which keep the binary small
         domain:
-          files: ["**/talos/internal/**", "!**/internal/provider/**", "!**/internal/sdkserver/**", "!**/internal/functions/**"]
+          files: ["**/talos/internal/**", "!**/internal/provider/**", "!**/internal/sdkserver/**", "!**/internal/functions/**", "!**/internal/acctest/**"]
           list-mode: lax
           deny:
             - pkg: github.com/hashicorp/terraform
@@ -77,20 +77,84 @@ linters:
           deny:
             - pkg: terraform-provider-talos/talos/internal/
               desc: genconfig computes configs, and changes no node
-        rollout:
-          files: ["**/talos/internal/rollout/**", "!$test"]
+        plan:
+          files: ["**/talos/internal/plan/**", "!$test"]
           list-mode: lax
           allow:
             - terraform-provider-talos/talos/internal/kube
             - terraform-provider-talos/talos/internal/machineconfig
             - terraform-provider-talos/talos/internal/node
+            - terraform-provider-talos/talos/internal/observe
+            - terraform-provider-talos/talos/internal/parallel
+            - terraform-provider-talos/talos/internal/preflight
+            - terraform-provider-talos/talos/internal/rollout
+            - terraform-provider-talos/talos/internal/roster
+            - terraform-provider-talos/talos/internal/safety
+          deny:
+            - pkg: terraform-provider-talos/talos/internal/
+              desc: plan knows nodes and configs, and no HCL
+        rollout:
+          files: ["**/talos/internal/rollout/**", "!$test"]
+          list-mode: lax
+          allow:
+            - terraform-provider-talos/talos/internal/kube
+            - terraform-provider-talos/talos/internal/lock
+            - terraform-provider-talos/talos/internal/machineconfig
+            - terraform-provider-talos/talos/internal/node
+            - terraform-provider-talos/talos/internal/observe
+            - terraform-provider-talos/talos/internal/parallel
+            - terraform-provider-talos/talos/internal/preflight
             - terraform-provider-talos/talos/internal/problem
             - terraform-provider-talos/talos/internal/progress
             - terraform-provider-talos/talos/internal/retry
+            - terraform-provider-talos/talos/internal/roster
+            - terraform-provider-talos/talos/internal/safety
             - terraform-provider-talos/talos/internal/version
           deny:
             - pkg: terraform-provider-talos/talos/internal/
               desc: rollout knows nodes and configs, and no HCL
+        checks:
+          files: ["**/talos/internal/roster/**", "**/talos/internal/preflight/**", "**/talos/internal/health/**", "!$test"]
+          list-mode: lax
+          allow:
+            - terraform-provider-talos/talos/internal/lock
+            - terraform-provider-talos/talos/internal/machineconfig
+            - terraform-provider-talos/talos/internal/node
+            - terraform-provider-talos/talos/internal/observe
+            - terraform-provider-talos/talos/internal/parallel
+            - terraform-provider-talos/talos/internal/progress
+            - terraform-provider-talos/talos/internal/retry
+            - terraform-provider-talos/talos/internal/safety
+            - terraform-provider-talos/talos/internal/version
+          deny:
+            - pkg: terraform-provider-talos/talos/internal/
+              desc: these judge what observe has read, and change no node
+        observe:
+          files: ["**/talos/internal/observe/**", "!$test"]
+          list-mode: lax
+          allow:
+            - terraform-provider-talos/talos/internal/kube
+            - terraform-provider-talos/talos/internal/machineconfig
+            - terraform-provider-talos/talos/internal/node
+            - terraform-provider-talos/talos/internal/parallel
+            - terraform-provider-talos/talos/internal/retry
+            - terraform-provider-talos/talos/internal/safety
+            - terraform-provider-talos/talos/internal/version
+          deny:
+            - pkg: terraform-provider-talos/talos/internal/
+              desc: observe only reads
+        safety:
+          files: ["**/talos/internal/safety/**", "!$test"]
+          list-mode: strict # no context, clock or I/O
+          allow: [cmp$, fmt$, regexp$, slices$, strings$, github.com/blang/semver/v4, github.com/siderolabs/gen/xslices, terraform-provider-talos/talos/internal/version]
+        lock:
+          files: ["**/talos/internal/lock/**", "!$test"]
+          list-mode: lax
+          allow:
+            - terraform-provider-talos/talos/internal/retry
+          deny:
+            - pkg: terraform-provider-talos/talos/internal/
+              desc: a lock knows no node
         clients:
           files: ["**/talos/internal/node/**", "**/talos/internal/kube/**", "**/talos/internal/imagefactory/**", "!$test"]
           list-mode: lax
@@ -115,7 +179,7 @@ linters:
             - pkg: terraform-provider-talos/talos/internal/
               desc: machineconfig uses no network
         plumbing:
-          files: ["**/talos/internal/attr/**", "**/talos/internal/home/**", "**/talos/internal/problem/**", "**/talos/internal/progress/**", "**/talos/internal/retry/**", "**/talos/internal/testpace/**", "**/talos/internal/version/**", "!$test"]
+          files: ["**/talos/internal/attr/**", "**/talos/internal/home/**", "**/talos/internal/parallel/**", "**/talos/internal/problem/**", "**/talos/internal/progress/**", "**/talos/internal/retry/**", "**/talos/internal/testpace/**", "**/talos/internal/version/**", "!$test"]
           list-mode: lax
           allow:
             - terraform-provider-talos/talos/internal/progress

@@ -30,9 +30,12 @@ release_build = go build -buildvcs=false -ldflags "-s -w -X main.version=$$VERSI
 # The race detector needs a C compiler.
 race_test = $(if $(shell command -v $$(go env CC)),CGO_ENABLED=1 go test -race,$(warning No C compiler: testing without the race detector)go test)
 
+acceptance = ./scripts ./talos/compatibility ./talos/internal/provider
+concurrent = ./talos/internal/lock ./talos/internal/node ./talos/internal/progress ./talos/internal/rollout
+
 real_parts = etcd etcdctl kube-apiserver kubectl
 
-.PHONY: help build install uninstall demo test test-all test-e2e test-examples test-pulumi test-talos test-talos-sim soak soak-check bench lint docs docs-check \
+.PHONY: help build install uninstall demo test test-terraform test-race race-build test-all test-e2e test-examples test-pulumi test-talos test-talos-sim soak soak-check bench lint docs docs-check \
 	links-check tidy-check fmt-check workflows-check nix-check release-config-check release-check release clean
 
 help: ## List the targets
@@ -52,12 +55,21 @@ demo: ## Bring up a simulated cluster, change a patch, and clean up
 
 # The tests mostly wait for nodes, so more run at once than a small machine has cores.
 test: ## Run the unit and acceptance tests, under OpenTofu
-	$(call with,tofu talosctl kubectl) ACCTEST_CLIS=tofu GOGC=400 go test -parallel 16 -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	$(call with,tofu talosctl kubectl) ACCTEST_CLIS=tofu GOGC=400 go test -parallel 24 -timeout 30m $(PACKAGES) $(TESTFLAGS)
+
+test-terraform: ## Run the acceptance tests under Terraform
+	$(call with,terraform talosctl kubectl) ACCTEST_CLIS=terraform GOGC=400 go test -parallel 24 -timeout 30m $(acceptance) $(TESTFLAGS)
 
 # The race detector makes the tests busy, and a simulated node must still answer within the provider's fixed limits.
-# So packages take turns, and -cpu gives enough threads that a reply does not queue behind other tests' work.
-test-all: ## Run them under both CLIs and the race detector (slow)
-	$(call with,tofu terraform talosctl kubectl) ACCTEST_CLIS='tofu terraform' GOGC=400 $(race_test) -p 1 -cpu 8 -parallel 8 -timeout 60m $(TESTFLAGS) $(PACKAGES)
+# So -cpu gives enough threads that a reply does not queue behind other tests' work.
+test-race: ## Run the packages with concurrent code under the race detector
+	GOGC=400 $(race_test) -cpu 8 -parallel 16 -timeout 30m $(concurrent) $(TESTFLAGS)
+
+race-build: ## Compile what test-race runs
+	$(race_test) -run '^$$' $(concurrent)
+
+test-all: ## Run everything under both CLIs and the race detector, with more seeds (slow)
+	$(call with,tofu terraform talosctl kubectl) ACCTEST_CLIS='tofu terraform' SEEDS=200 GOGC=400 $(race_test) -p 1 -cpu 8 -parallel 8 -timeout 90m $(PACKAGES) $(TESTFLAGS)
 
 test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
 	$(call with,tofu terraform talosctl $(real_parts)) $(race_test) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
@@ -75,10 +87,10 @@ test-talos-sim: ## Run that suite against simulated nodes of three releases (Lin
 	$(call with,tofu terraform) scripts/test-talos.sh
 
 soak: ## Run many random sequences of edits (slow)
-	$(call with,tofu terraform) go test -count 1 -parallel 12 -timeout 0 -run '^TestRandomEdits$$' $(TESTFLAGS) ./talos/internal/provider -sequences $(SEQUENCES) -first-seed $(SEED)
+	$(call with,tofu terraform) GOGC=400 go test -count 1 -parallel 14 -timeout 0 -run '^TestRandomEdits$$' $(TESTFLAGS) ./talos/internal/provider -sequences $(SEQUENCES) -first-seed $(SEED)
 
-soak-check: ## Check that those sequences find a wipe when the roster or the identity check is off
-	$(call with,tofu terraform) scripts/soak-check.sh
+soak-check: ## Check that those sequences find a fault when any one rule is off (slow)
+	$(call with,tofu terraform) GOGC=400 scripts/soak-check.sh
 
 bench: build ## Run the Go benchmarks, then measure plan time and size against their targets
 	$(call with,tofu terraform talosctl) go test -p 1 -timeout 30m -run '^$$' -bench . -benchmem $(TESTFLAGS) $(PACKAGES)

@@ -11,8 +11,11 @@ jobs:
   test:
     uses: ./.github/workflows/test.yml
 
+  nightly:
+    uses: ./.github/workflows/nightly.yml
+
   publish:
-    needs: test
+    needs: [test, nightly]
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:

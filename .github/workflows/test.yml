@@ -18,9 +18,8 @@ jobs:
         include:
           - {name: Lint and docs, targets: tidy-check fmt-check links-check workflows-check release-config-check nix-check lint docs-check}
           - {name: Tests and demo, targets: demo test}
-          - {name: Examples and a cluster's life, targets: test-examples test-talos-sim}
-          - {name: Real etcd and Kubernetes, targets: test-e2e}
-          - {name: Both CLIs and the race detector, targets: test-all}
+          - {name: Terraform, targets: test-terraform}
+          - {name: Examples and the race detector, targets: test-examples test-race}
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:

@@ -2,7 +2,6 @@ package acctest
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,7 +47,8 @@ func (s *Stack) Start(command string, args ...string) *Command {
 	c.cmd = exec.CommandContext(s.t.Context(), testcli.Tool(s.t, s.CLI), append(words, args...)...)
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = s.Dir, s.Environ(), &c.output, &c.output
 
-	c.cmd.Env = append(c.cmd.Env, "TMPDIR="+cmp.Or(s.sharedTemp, s.emptyFolder()))
+	// As on a fresh runner. The aliases of one command still share their locks.
+	c.cmd.Env = append(c.cmd.Env, "TMPDIR="+s.emptyFolder())
 
 	if !s.asProcess {
 		var reattach string

@@ -17,9 +17,6 @@ func (s *Stack) OnFreshRunners() *Stack {
 	return s.AsProcess()
 }
 
-// ShareTemp gives the commands that follow one temporary folder, for a test of locks. Otherwise each gets an empty one.
-func (s *Stack) ShareTemp() { s.sharedTemp = s.emptyFolder() }
-
 // run gives what the command printed, after what its plan printed if that was a command of its own.
 func (s *Stack) run(command string, args ...string) (string, error) {
 	s.t.Helper()

@@ -29,7 +29,6 @@ type Stack struct {
 	initialised bool
 
 	freshRunners bool
-	sharedTemp   string
 }
 
 // EachCLI runs a test under each CLI, in parallel.

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	sequences = flag.Uint64("sequences", 4, "how many random sequences of edits to run")
+	sequences = flag.Uint64("sequences", 2, "how many random sequences of edits to run")
 	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first sequence")
 	stepKinds = flag.String("steps", "mixed", "edits, accidents, or mixed for one accident in four steps")
 )
