@@ -71,7 +71,7 @@ func TestASwapResetsOnAFreshRunnerAlsoWhenItIsRetried(t *testing.T) {
 
 		// By the retry the new control plane runs, and is known to be this resource's own.
 		f.machines[0].Inject(talostest.NeverJoins)
-		assert.Contains(t, f.fails("apply"), "votes in etcd")
+		assert.Contains(t, f.fails("apply"), "without a vote in etcd")
 		f.machines[0].Heal()
 
 		f.timeout = "2m"
