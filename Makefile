@@ -63,7 +63,7 @@ test-terraform: ## Run the acceptance tests under Terraform
 # The race detector makes the tests busy, and a simulated node must still answer within the provider's fixed limits.
 # So -cpu gives enough threads that a reply does not queue behind other tests' work.
 test-race: ## Run the packages with concurrent code under the race detector
-	GOGC=400 $(race_test) -cpu 8 -parallel 16 -timeout 30m $(concurrent) $(TESTFLAGS)
+	GOGC=400 $(race_test) -cpu 8 -parallel 24 -timeout 30m $(concurrent) $(TESTFLAGS)
 
 race-build: ## Compile what test-race runs
 	$(race_test) -run '^$$' $(concurrent)
