@@ -9,21 +9,21 @@ cd "$root"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# Each line has a file, a function, what that gives when it is off, the steps to run, and what they must find.
+# Each line has a file, a function, what that gives when it is off, the kind of step to run, and what they must find.
 safeguards='
-safety/workers.go|keepBudget|Verdict{}|accidents|more workers were down than allowed
-safety/workers.go|tryOneFirst|Verdict{}|accidents|a bad change reached a second worker
-safety/control_planes.go|keepLearner|Verdict{}|accidents|a learner was rebooted
-safety/control_planes.go|keepQuorum|Verdict{}|accidents|a second control plane was down
-safety/control_planes.go|awaitControlPlanes|Verdict{}|accidents|a bad change reached a second controlplane
-safety/control_planes.go|awaitVoters|Verdict{}|accidents|a voter was rebooted before the new one voted
-safety/control_planes.go|keepLastCopy|Verdict{}|accidents|last copy was wiped
-safety/control_planes.go|warnOfOutage|Verdict{}|accidents|an outage was not announced
-safety/control_planes.go|MayShrink|true|accidents|a plan may leave one voter of three
-safety/confirm.go|Confirm|Verdict{}|accidents|an apply was green beside a node that it broke
-safety/confirm.go|allowWatch|Verdict{}|accidents|a change was sent with no time to watch it
-safety/effect.go|ConfigEffect|Effect{Reboots: reboots}|accidents|a bad change reached a second\|more workers were down
-safety/versions.go|MaySkew|Verdict{}|accidents|Kubernetes skips a release
+safety/workers.go|keepBudget|Verdict{}|is off|more workers were down than allowed
+safety/workers.go|tryOneFirst|Verdict{}|for workers|a bad change reached a second worker
+safety/control_planes.go|keepLearner|Verdict{}|join|a learner was rebooted
+safety/control_planes.go|keepQuorum|Verdict{}|unwell|a second control plane was down
+safety/control_planes.go|awaitControlPlanes|Verdict{}|for control|a bad change reached a second controlplane
+safety/control_planes.go|awaitVoters|Verdict{}|join|a voter was rebooted before the new one voted
+safety/control_planes.go|keepLastCopy|Verdict{}|tainted|last copy was wiped
+safety/control_planes.go|warnOfOutage|Verdict{}|small|an outage was not announced
+safety/control_planes.go|MayShrink|true|replaced|a plan may leave one voter of three
+safety/confirm.go|Confirm|Verdict{}|bad change|an apply was green beside a node that it broke
+safety/confirm.go|allowWatch|Verdict{}|timeout|a change was sent with no time to watch it
+safety/effect.go|ConfigEffect|Effect{Reboots: reboots}|bad change|a bad change reached a second\|more workers were down
+safety/versions.go|MaySkew|Verdict{}|releases|Kubernetes skips a release
 roster/roster.go|Enter|nil|edits|a kept machine was wiped
 node/machine.go|Identity|"", nil|edits|a kept machine was wiped'
 

@@ -16,8 +16,8 @@ import (
 // An accident is a step in which something goes wrong that a rule of package safety is there for. It judges from the
 // nodes' side, and the operator then takes its edit back.
 
-// accident picks one, until it suits the cluster.
-func (o *operator) accident() {
+// accident picks one that has the word in its name, and that suits the cluster.
+func (o *operator) accident(word string) {
 	accidents := []struct {
 		name string
 		run  func() (suits bool)
@@ -33,8 +33,8 @@ func (o *operator) accident() {
 	before.machines, before.patches = slices.Clone(o.machines), slices.Clone(o.patches)
 	o.round++
 
-	for {
-		if accident := pick(o.random, accidents); accident.run() {
+	for _, i := range o.random.Perm(len(accidents)) {
+		if accident := accidents[i]; strings.Contains(accident.name, word) && accident.run() {
 			o.t.Logf("step %d was: %s", o.round, accident.name)
 
 			break

@@ -18,7 +18,7 @@ import (
 var (
 	sequences = flag.Uint64("sequences", 2, "how many random sequences of edits to run")
 	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first sequence")
-	stepKinds = flag.String("steps", "mixed", "edits, accidents, or mixed for one accident in four steps")
+	stepKinds = flag.String("steps", "mixed", "edits, a word from the name of an accident, or mixed for one accident in four steps")
 )
 
 const stepsInASequence = 6
@@ -35,10 +35,13 @@ func TestRandomEdits(t *testing.T) {
 
 			o := newOperator(t, seed)
 			for range stepsInASequence {
-				if *stepKinds == "accidents" || *stepKinds == "mixed" && o.random.IntN(4) == 0 {
-					o.accident()
-				} else {
+				switch {
+				case *stepKinds == "edits", *stepKinds == "mixed" && o.random.IntN(4) != 0:
 					o.step()
+				case *stepKinds == "mixed":
+					o.accident("")
+				default:
+					o.accident(*stepKinds)
 				}
 			}
 		})
