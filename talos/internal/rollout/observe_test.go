@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +12,7 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/parallel"
+	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
 )
@@ -94,6 +96,21 @@ func TestPreviewSaysWhoWillRebootAndChangesNothing(t *testing.T) {
 	assert.Len(t, warnings, 4)
 	assert.Contains(t, warnings[3], "node "+f.workers[0].Address()+": is held back, as "+f.workers[4].Hostname())
 	assert.Zero(t, calls("ApplyConfiguration", f.all()...))
+}
+
+func TestThePlanIsNotHeldBackByWhatTheApplyClearsAway(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 5, 0)
+	unjoined := f.unjoined()
+	f.kill(f.controlPlanes[3:5]...)
+
+	_, warnings, err := f.Plan(t.Context(), plan.Intent{
+		Wanted: []plan.Wanted{{Change: f.changes(rebootPatch, f.controlPlanes[0])[0], Pending: true}}, Releases: f.removals(unjoined),
+	})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(warnings, "\n"), "will reboot")
+	assert.NotContains(t, strings.Join(warnings, "\n"), "held back")
 }
 
 func BenchmarkObserve(b *testing.B) {

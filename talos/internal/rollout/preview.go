@@ -76,8 +76,10 @@ func (c *Coordinator) Outlook(ctx context.Context, m observe.Machine, controlPla
 		return nil
 	}
 
-	// Only the apply has the time to see pods stay up, and a change tried.
-	facts.Others = xslices.Filter(facts.Others, func(other safety.Node) bool { return safety.SameMachine(other.Machine, self.Machine) != safety.Yes })
+	// The apply removes dead nodes first, and has the time to see pods stay up and to wait out a join.
+	facts.JoinsOverdue, facts.Others = true, xslices.Filter(facts.Others, func(other safety.Node) bool {
+		return !other.Dead && safety.SameMachine(other.Machine, self.Machine) != safety.Yes
+	})
 	for i := range facts.Others {
 		facts.Others[i].Settling = false
 	}
