@@ -75,7 +75,7 @@ test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
 	$(call with,tofu terraform talosctl $(real_parts)) $(race_test) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
 
 test-examples: ## Validate the examples, and run the stacks against a mock cloud (Linux)
-	$(call with,tofu terraform terraform-provider-local terraform-provider-kubernetes) go test -count 1 -timeout 30m -tags examples $(TESTFLAGS) ./examples
+	$(call with,tofu terraform terraform-provider-local terraform-provider-kubernetes) go test -count 1 -parallel 8 -timeout 30m -tags examples $(TESTFLAGS) ./examples
 
 test-pulumi: build ## Run examples/pulumi against simulated nodes; the first run builds Pulumi (slow)
 	$(call with,pulumi pulumi-language-yaml pulumi-resource-terraform-provider) go test -count 1 -timeout 30m -tags pulumi $(TESTFLAGS) ./examples
