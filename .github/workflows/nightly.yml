@@ -19,6 +19,7 @@ jobs:
           - {name: Everything under the race detector, targets: test-all}
           - {name: Real etcd and Kubernetes, targets: test-e2e}
           - {name: A cluster's life, targets: test-talos-sim}
+          - {name: Examples, targets: test-examples}
           - {name: Random edits, targets: soak}
           - {name: Random edits without each rule, targets: soak-check}
     runs-on: ubuntu-latest

@@ -19,7 +19,7 @@ jobs:
           - {name: Lint and docs, targets: tidy-check fmt-check links-check workflows-check release-config-check nix-check lint docs-check}
           - {name: Tests and demo, targets: demo test}
           - {name: Terraform, targets: test-terraform}
-          - {name: Examples and the race detector, targets: test-examples test-race}
+          - {name: The race detector, targets: test-race}
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:

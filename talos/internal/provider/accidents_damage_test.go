@@ -214,7 +214,7 @@ func TestAccidentAShortTimeoutAndAnAPIServerThatCrashesLate(t *testing.T) {
 		assert.Zero(t, f.running("harmful"))
 
 		f.timeout = "1m"
-		assert.Contains(t, f.fails("apply"), "API server")
+		assert.Regexp(t, "API server|staticPods", f.fails("apply"))
 		f.victim()
 	})
 }

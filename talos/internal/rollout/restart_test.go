@@ -90,6 +90,9 @@ func TestWhateverRewritesTheAPIServerReachesOneAtATime(t *testing.T) {
 func TestAnAPIServerInACrashLoopIsNeitherASuccessNorBack(t *testing.T) {
 	t.Parallel()
 
+	// Between two crashes the pod is ready, and only Talos's own status still lags.
+	const podDown = "API server|staticPods"
+
 	f := newSlowCluster(t, 3, 0)
 	for _, n := range f.controlPlanes {
 		n.APIServerCrashLoopsWhen(harmful)
@@ -98,14 +101,16 @@ func TestAnAPIServerInACrashLoopIsNeitherASuccessNorBack(t *testing.T) {
 	wait := max(8*time.Second, 2*shortWait)
 	changes := f.changes(apiServerPatch, f.controlPlanes...)
 	_, err := f.applyWhole(wait, changes...)
-	require.ErrorContains(t, err, "API server")
+	require.Error(t, err)
+	require.Regexp(t, podDown, err.Error())
 
 	changes[0].Unconfirmed = true
 
 	f.nextRun()
 
 	_, err = f.applyWhole(wait, changes...)
-	require.ErrorContains(t, err, "API server")
+	require.Error(t, err)
+	require.Regexp(t, podDown, err.Error())
 	f.assertHave("", f.controlPlanes[1:]...)
 }
 

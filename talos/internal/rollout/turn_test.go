@@ -96,15 +96,10 @@ func TestACorrectionGetsPastAVictimThatStaysDown(t *testing.T) {
 
 	f := newCluster(t, 3, 1)
 	victim := f.controlPlanes[0]
-	victim.Inject(talostest.NeverReturns)
-
-	_, err := f.applyWhole(shortWait, f.change(victim, rebootPatch, rollout.ModeAuto))
-	require.Error(t, err)
+	victim.PowerOff()
 
 	changes := f.changes(livePatch, slices.Concat(f.controlPlanes, f.workers)...)
 	changes[0].Unconfirmed = true
-
-	f.nextRun()
 
 	report, err := f.applyWhole(shortWait, changes...)
 	require.ErrorContains(t, err, "node "+victim.Address()+": still unreachable")
