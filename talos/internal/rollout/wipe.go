@@ -19,7 +19,7 @@ func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) er
 			silent = stopwatch{}
 
 			if id == d.bootID {
-				return unmoved(ctx)
+				return node.Tolerate(unmoved(ctx), node.Maintenance, node.Untrusted) // The wipe can end between two calls.
 			}
 
 			return r.explainReturn(ctx)
@@ -31,7 +31,7 @@ func (r *removal) awaitWipe(ctx context.Context, d departure, replyLost bool) er
 		case found != nil, node.Is(err, node.Untrusted):
 			return nil
 		case !node.Is(err, node.Unreachable):
-			return node.Tolerate(err, node.OtherHardware)
+			return node.Tolerate(err, node.OtherHardware, node.Maintenance)
 		case !d.options.SystemDisk && !d.options.PowerOff:
 			return r.silent(err, "not back in maintenance mode", "look at its console; if it returns to another address, set maintenance_address")
 		}
