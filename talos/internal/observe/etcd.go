@@ -47,14 +47,18 @@ func ReadEtcd(ctx context.Context, c *node.Client) (e Etcd, err error) {
 			return e, nil
 		}
 	}
+	return e.withOwn(ctx, c)
+}
 
+// withOwn finds the node among the members.
+func (e Etcd) withOwn(ctx context.Context, c *node.Client) (Etcd, error) {
 	switch i, err := findOwnMember(ctx, c, e); {
 	case err != nil:
 		return e, err
 	case i < 0 && e.State == Voting:
 		return e, node.Pending(c.Target(), "not to be found in etcd's member list, although its etcd runs")
 	case i < 0:
-		e.State = Outside
+		e.Own, e.State = node.EtcdMember{}, Outside
 	case e.Members[i].Learner:
 		e.Own, e.State = e.Members[i], Broken
 	default:

@@ -48,6 +48,11 @@ func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, con
 	} else if entry = c.FindControlPlane(ctx, m); entry.State() == safety.NotStarted {
 		entry.Etcd = self.Etcd // The search may have missed the machine itself.
 	}
+	// The rules and the operation must go by one member list, or a node could be admitted as one of several and leave as the last.
+	if err == nil && self.Etcd.State != Outside && entry.Etcd.Members != nil {
+		self.Etcd.Members = entry.Etcd.Members
+		err = self.setEtcd(self.Etcd.withOwn(ctx, client))
+	}
 	if err != nil {
 		return self, safety.Facts{}, err
 	}

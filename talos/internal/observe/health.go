@@ -60,13 +60,8 @@ func (c *Cluster) Health(ctx context.Context, client *node.Client, controlPlane 
 const notReady = "not Ready in Kubernetes"
 
 func (c *Cluster) readControlPlane(ctx context.Context, client *node.Client, h *Health) (err error) {
-	if h.Etcd, err = ReadEtcd(ctx, client); err != nil {
+	if err = h.setEtcd(ReadEtcd(ctx, client)); err != nil {
 		return err
-	}
-
-	h.Faults[safety.Etcd] = h.Etcd.fault()
-	if h.Etcd.State != Outside {
-		h.Seat = seatOf(h.Etcd.Own)
 	}
 
 	if h.Pods, err = client.Pods(ctx); err != nil {
@@ -88,6 +83,18 @@ func (c *Cluster) readControlPlane(ctx context.Context, client *node.Client, h *
 	h.Settling = h.Pods.APIServer.Ready && time.Since(since.(time.Time)) < c.Stable || //nolint:forcetypeassert // Stored above.
 		h.Etcd.Votes() && !h.Etcd.Service.Healthy
 
+	return nil
+}
+
+func (h *Health) setEtcd(e Etcd, err error) error {
+	if h.Etcd = e; err != nil {
+		return err
+	}
+
+	h.Faults[safety.Etcd], h.Seat = e.fault(), safety.NoSeat
+	if e.State != Outside {
+		h.Seat = seatOf(e.Own)
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -122,21 +123,27 @@ func TestAnUpgradeBeforeBootstrapNeedsNoEtcd(t *testing.T) {
 func TestTheLastMemberLeavesWhenItsSuccessorGetsItsVoteDuringTheCheck(t *testing.T) {
 	t.Parallel()
 
-	f := newCluster(t, 1, 0)
-	old, successor := f.controlPlanes[0], f.joiner(3*time.Second)
+	for held := range 4 {
+		t.Run(fmt.Sprintf("before member list %d", held+1), func(t *testing.T) {
+			t.Parallel()
 
-	// A learner can leave a question unanswered until it votes.
-	successor.OnCall(func(method string) {
-		for method == "ServiceList" && len(f.EtcdVoters()) < 2 && t.Context().Err() == nil {
-			time.Sleep(tick)
-		}
-	})
+			f := newCluster(t, 1, 0)
+			old, successor := f.controlPlanes[0], f.joiner(time.Second)
+			f.await("the learner", successor.HasEtcdData)
 
-	_, err := f.Reset(t.Context(), rollout.ResetRequest{
-		Removals: f.removals(old), Staying: []rollout.Staying{{Machine: f.machine(successor), Role: machineconfig.ControlPlane}}, Timeout: patience,
-	})
-	require.NoError(t, err)
-	assert.Equal(t, []string{successor.Address()}, f.EtcdMembers())
+			old.OnCall(func(method string) {
+				if method == "EtcdMemberList" && old.Calls(method) == held+1 {
+					assert.NoError(t, f.Settle())
+				}
+			})
+
+			_, err := f.Reset(t.Context(), rollout.ResetRequest{
+				Removals: f.removals(old), Staying: []rollout.Staying{{Machine: f.machine(successor), Role: machineconfig.ControlPlane}}, Timeout: patience,
+			})
+			require.NoError(t, err)
+			assert.Equal(t, []string{successor.Address()}, f.EtcdMembers())
+		})
+	}
 }
 
 func TestOneOfTwoVotersIsNotRebootedWhileAThirdIsAboutToJoin(t *testing.T) {

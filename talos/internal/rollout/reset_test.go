@@ -149,6 +149,23 @@ func TestResetKeepsQuorumAndRemovesTheBrokenMember(t *testing.T) {
 	assert.Equal(t, []string{f.controlPlanes[0].Address()}, f.EtcdMembers())
 }
 
+func TestABrokenMemberThatCannotListEtcdIsStillRemovedFromIt(t *testing.T) {
+	t.Parallel()
+
+	f := newCluster(t, 3, 0)
+	broken := f.controlPlanes[2]
+	broken.Inject(talostest.UnhealthyEtcd)
+	broken.OnCall(func(method string) {
+		if method == "EtcdMemberList" {
+			<-t.Context().Done()
+		}
+	})
+
+	_, err := f.reset(patience, f.removals(broken)...)
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []string{f.controlPlanes[0].Address(), f.controlPlanes[1].Address()}, f.EtcdMembers())
+}
+
 func TestResetWithoutQuorumStrandsNoMember(t *testing.T) {
 	t.Parallel()
 
