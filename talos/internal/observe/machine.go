@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -170,6 +171,15 @@ func ActiveConfig(ctx context.Context, c *node.Client) (*machineconfig.Config, e
 		return nil, err
 	}
 	return ParseConfig(c.Target(), text)
+}
+
+// NextConfig reads and parses what the node will run after its next boot.
+func NextConfig(ctx context.Context, c *node.Client) (*machineconfig.Config, error) {
+	configs, err := c.Configs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return ParseConfig(c.Target(), cmp.Or(configs.Saved, configs.Active))
 }
 
 // ParseConfig reads a config that the node has sent.

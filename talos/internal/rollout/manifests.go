@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -153,12 +152,7 @@ func (c *Coordinator) finishManifests(ctx context.Context, request Request, upda
 // manifestsAreDue reports whether the cluster is bootstrapped and all its API servers have one version. After an
 // upgrade it gives a retryable error until they all run it.
 func (j *job) manifestsAreDue(ctx context.Context, upgrade bool) (bool, error) {
-	configs, err := j.client.Configs(ctx)
-	if err != nil {
-		return false, err
-	}
-
-	config, err := observe.ParseConfig(j.Target, cmp.Or(configs.Saved, configs.Active))
+	config, err := observe.NextConfig(ctx, j.client)
 	if err != nil {
 		return false, err
 	}

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -80,12 +79,7 @@ func (c *Coordinator) restartWorkloads(ctx context.Context, entry *observe.Machi
 // commonIssuer gives the Kubernetes CA that the node is to issue from, once every etcd member that answers does.
 // It gives none before bootstrap.
 func (j *job) commonIssuer(ctx context.Context) (string, error) {
-	configs, err := j.client.Configs(ctx)
-	if err != nil {
-		return "", err
-	}
-
-	wanted, err := observe.ParseConfig(j.Target, cmp.Or(configs.Saved, configs.Active))
+	wanted, err := observe.NextConfig(ctx, j.client)
 	if err != nil {
 		return "", err
 	}
