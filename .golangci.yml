@@ -117,6 +117,7 @@ linters:
           files: ["**/talos/internal/roster/**", "**/talos/internal/preflight/**", "**/talos/internal/health/**", "!$test"]
           list-mode: lax
           allow:
+            - terraform-provider-talos/talos/internal/kube
             - terraform-provider-talos/talos/internal/lock
             - terraform-provider-talos/talos/internal/machineconfig
             - terraform-provider-talos/talos/internal/node
@@ -130,9 +131,10 @@ linters:
             - pkg: terraform-provider-talos/talos/internal/
               desc: these judge what observe has read, and change no node
         observe:
-          files: ["**/talos/internal/observe/**", "!$test"]
+          files: ["**/talos/internal/observe/**", "**/talos/internal/gate/**", "!$test"]
           list-mode: lax
           allow:
+            - terraform-provider-talos/talos/internal/gate
             - terraform-provider-talos/talos/internal/kube
             - terraform-provider-talos/talos/internal/machineconfig
             - terraform-provider-talos/talos/internal/node

@@ -13,6 +13,8 @@ trap 'rm -rf "$work"' EXIT
 safeguards='
 safety/workers.go|keepBudget|Verdict{}|is off|more workers were down than allowed
 safety/workers.go|tryOneFirst|Verdict{}|for workers|a bad change reached a second worker
+safety/workloads.go|keepPools|Verdict{}|storage|two storage nodes were out together
+safety/workloads.go|Passes|Verdict{}|storage|a storage node went down while its gate was shut
 safety/control_planes.go|keepLearner|Verdict{}|join|a learner was rebooted
 safety/control_planes.go|keepQuorum|Verdict{}|unwell|a second control plane was down
 safety/control_planes.go|awaitControlPlanes|Verdict{}|for control|a bad change reached a second controlplane

@@ -236,17 +236,27 @@ func callNames(fullMethod string, request any) []string {
 	service, method := splitMethod(fullMethod)
 	names := []string{method, service + "/" + method}
 
-	apply, ok := request.(*machine.ApplyConfigurationRequest)
+	switch request := request.(type) {
+	case *machine.ApplyConfigurationRequest:
+		if request.GetDryRun() {
+			return []string{method + "/dry-run"}
+		}
 
-	switch {
-	case !ok:
-		return names
-	case apply.GetDryRun():
-		return []string{method + "/dry-run"}
-	default:
-		return append(names, method+"/"+flagValue(apply.GetMode()))
+		names = append(names, method+"/"+flagValue(request.GetMode()))
+	case *machine.RebootRequest:
+		if request.GetMode() == machine.RebootRequest_POWERCYCLE {
+			names = append(names, powerCycle)
+		}
+	case *machine.UpgradeRequest:
+		if request.GetRebootMode() == machine.UpgradeRequest_POWERCYCLE {
+			names = append(names, powerCycle)
+		}
 	}
+
+	return names
 }
+
+const powerCycle = "powercycle"
 
 // countedNames gives every name that callNames can give, and "".
 var countedNames = sync.OnceValue(func() map[string]bool {
@@ -255,7 +265,7 @@ var countedNames = sync.OnceValue(func() map[string]bool {
 
 	registerServices(server)
 
-	names := []string{""}
+	names := []string{"", powerCycle}
 
 	for service, info := range server.GetServiceInfo() {
 		for _, method := range info.Methods {

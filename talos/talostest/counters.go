@@ -99,6 +99,7 @@ func (n *Node) Reboots() int { return read(n.network, func() int { return n.rebo
 // Name a method as "Bootstrap", or as "LifecycleService/Upgrade" to tell services apart; "" is all.
 // Dry runs count as "ApplyConfiguration/dry-run" alone. Other applies also
 // count by their mode, such as "ApplyConfiguration/try" and "ApplyConfiguration/no-reboot".
+// Reboots and upgrades that go through the firmware also count as "powercycle".
 // Any other name fails as Add does, since a count of it could only be zero.
 func (n *Node) Calls(method string) int {
 	if !countedNames()[method] {

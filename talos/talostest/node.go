@@ -69,6 +69,7 @@ type Node struct {
 	onCall         func(method string)
 	calls          map[string]int
 	reboots        int
+	wipedDisks     []string
 }
 
 // Start starts a node. It has booted by the time Start returns, but a

@@ -84,6 +84,8 @@ func (n *Node) wipeAsAsked(request *machine.ResetRequest) {
 		}
 	}
 
+	n.wipedDisks = append(n.wipedDisks, request.GetUserDisksToWipe()...)
+
 	for _, volume := range volumes {
 		switch {
 		case !volume.GetWipe():
@@ -109,3 +111,8 @@ func (n *Node) wipeEphemeral() {
 
 // Installed reports whether Talos is on the node's disk. A reset of the whole system disk removes it.
 func (n *Node) Installed() bool { return read(n.network, func() bool { return n.installed }) }
+
+// WipedDisks gives the user disks that resets have wiped.
+func (n *Node) WipedDisks() []string {
+	return read(n.network, func() []string { return slices.Clone(n.wipedDisks) })
+}

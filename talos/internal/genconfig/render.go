@@ -122,7 +122,7 @@ func (g *Generator) renderNodes() error {
 	}
 
 	for i, n := range g.Next.Nodes.Value {
-		if !attr.Known(n.Role, n.Patches, g.Next.of(n.role()).config) {
+		if !attr.Known(n.Role, n.Patches, n.Image, g.Next.of(n.role()).config) {
 			complete = false
 
 			continue
@@ -159,13 +159,28 @@ func (g *Generator) renderNode(n Node, label string, earlier Node) (string, erro
 		return "", err
 	}
 
-	edited := !n.Role.Equal(earlier.Role) || !n.Patches.Equal(earlier.Patches) || !g.Next.AllowUnknownKinds.Equal(g.Prior.AllowUnknownKinds)
+	edited := !n.Role.Equal(earlier.Role) || !n.Patches.Equal(earlier.Patches) || !n.Image.Equal(earlier.Image) ||
+		!g.Next.AllowUnknownKinds.Equal(g.Prior.AllowUnknownKinds)
 	if stored := g.Prior.NodeConfigs.Value[n.Address.Value]; stored != "" && !filesChanged && !edited && !g.configChanged(n.role()) {
 		g.warnOfMistakes(list.argument, stored, g.Next.of(n.role()).config.Value)
 
 		return stored, nil
 	}
 
+	config, err := g.patchNode(n, label, owner, list)
+	if err != nil || !n.Image.IsSet() {
+		return config, err
+	}
+
+	parsed, err := g.Parse(config)
+	if err == nil {
+		config, err = parsed.WithInstallImage(n.Image.Value)
+	}
+
+	return config, problem.Blame(label+".image", err)
+}
+
+func (g *Generator) patchNode(n Node, label, owner string, list patchList) (string, error) {
 	base := g.Next.of(n.role()).config.Value
 	if !n.Patches.IsSet() {
 		return base, nil

@@ -123,6 +123,7 @@ type Node struct {
 	Endpoint attr.String `attr:"endpoint"`
 	Role     attr.String `attr:"role"`
 	Patches  attr.List   `attr:"config_patch"`
+	Image    attr.String `attr:"image"`
 }
 
 func (n Node) role() machineconfig.Role { return machineconfig.Role(n.Role.Value) }

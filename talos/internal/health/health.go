@@ -12,6 +12,7 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/parallel"
@@ -19,7 +20,7 @@ import (
 	"terraform-provider-talos/talos/internal/retry"
 )
 
-// Readiness is how far a cluster must have come. Each includes the ones before it.
+// Readiness is how far a cluster must have come. Each of the last two includes the first two.
 type Readiness string
 
 // The levels of readiness.
@@ -27,6 +28,7 @@ const (
 	ReadyEtcd    Readiness = "etcd"    // the control planes are healthy members
 	ReadyAPI     Readiness = "api"     // Kubernetes answers, which needs no CNI
 	ReadyHealthy Readiness = "healthy" // as talosctl health
+	ReadyNodes   Readiness = "nodes"   // every Node is Ready, which talosctl health skips where Talos brings no CNI
 )
 
 // Request asks a control plane how its cluster is. Without lists, the nodes that it knows are checked.
@@ -46,7 +48,7 @@ func Wait(ctx context.Context, request Request) error {
 
 	switch request.WaitFor {
 	case ReadyEtcd:
-	case ReadyAPI:
+	case ReadyAPI, ReadyNodes:
 		then = request.awaitAPI
 	case ReadyHealthy:
 		then = request.awaitHealthy
@@ -110,11 +112,22 @@ func (r Request) awaitAPI(ctx context.Context, c *node.Client) error {
 	defer api.Close()
 
 	return node.Poll(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, observe.AnswerTimeout)
+		brief, cancel := context.WithTimeout(ctx, observe.AnswerTimeout)
 		defer cancel()
 
-		if err := api.Ready(ctx); err != nil {
+		var nodes []kube.Node
+
+		err := api.Ready(brief)
+		if err == nil && r.WaitFor == ReadyNodes {
+			nodes, err = api.Nodes(brief)
+		}
+
+		if err != nil {
 			return node.Pending(c.Target(), "failing the api check (%v)", err).WithHint("check that cluster_endpoint leads to the control planes, also from here, or set the provider's kubernetes_endpoint")
+		}
+
+		if r.WaitFor == ReadyNodes {
+			return r.checkNodes(ctx, c, nodes)
 		}
 
 		return nil

@@ -142,7 +142,7 @@ func (s *manifestSync) sync(ctx context.Context, manifest *unstructured.Unstruct
 	}
 
 	object := func(method string) *rest.Request {
-		return s.request(method, groupPath(manifest)).NamespaceIfScoped(manifest.GetNamespace(), kind.Namespaced).
+		return s.request(method, groupPath(manifest.GetAPIVersion())).NamespaceIfScoped(manifest.GetNamespace(), kind.Namespaced).
 			Resource(kind.Name).Name(manifest.GetName())
 	}
 
@@ -193,20 +193,19 @@ func (s *manifestSync) sync(ctx context.Context, manifest *unstructured.Unstruct
 
 // resolve finds the REST resource of the manifest's kind.
 func (s *manifestSync) resolve(ctx context.Context, manifest *unstructured.Unstructured) (metav1.APIResource, error) {
-	path := groupPath(manifest)
-	matches := func(r metav1.APIResource) bool { return r.Kind == manifest.GetKind() && !strings.Contains(r.Name, "/") }
+	apiVersion := manifest.GetAPIVersion()
 
-	if !slices.ContainsFunc(s.kinds[path], matches) {
-		list, err := fetch[metav1.APIResourceList](ctx, s.request(http.MethodGet, path))
-		if err != nil && !apierrors.IsNotFound(err) {
+	if indexOfKind(s.kinds[apiVersion], manifest.GetKind()) < 0 {
+		resources, err := s.resourcesOf(ctx, apiVersion)
+		if err != nil {
 			return metav1.APIResource{}, err
 		}
 
-		s.kinds[path] = list.APIResources
+		s.kinds[apiVersion] = resources
 	}
 
-	if i := slices.IndexFunc(s.kinds[path], matches); i >= 0 {
-		return s.kinds[path][i], nil
+	if i := indexOfKind(s.kinds[apiVersion], manifest.GetKind()); i >= 0 {
+		return s.kinds[apiVersion][i], nil
 	}
 
 	// A kind is served a moment after it is defined.
@@ -218,12 +217,12 @@ func (s *manifestSync) resolve(ctx context.Context, manifest *unstructured.Unstr
 	return metav1.APIResource{}, refusal(code, "the cluster does not serve this kind in "+manifest.GetAPIVersion())
 }
 
-func groupPath(manifest *unstructured.Unstructured) string {
-	if manifest.GroupVersionKind().Group == "" {
-		return "api/" + manifest.GetAPIVersion()
+func groupPath(apiVersion string) string {
+	if !strings.Contains(apiVersion, "/") {
+		return "api/" + apiVersion
 	}
 
-	return "apis/" + manifest.GetAPIVersion()
+	return "apis/" + apiVersion
 }
 
 // inventoryKey spells an object as Talos's inventory does, where a name cannot hold RBAC's colons.

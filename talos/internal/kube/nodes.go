@@ -17,7 +17,11 @@ type Node struct {
 	// InternalIPs are those of its addresses that are on the machine itself.
 	InternalIPs []string
 
+	Labels map[string]string
+
 	ControlPlane, Ready bool
+	// Drained is set while it has the cordon that Drain set.
+	Drained bool
 	// Talos is not set for a Node of another system, such as a virtual kubelet.
 	Talos bool
 }
@@ -27,9 +31,10 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	list, err := fetch[struct {
 		Items []struct {
 			Metadata struct {
-				Name   string
-				Labels map[string]string
+				Name                string
+				Labels, Annotations map[string]string
 			}
+			Spec   struct{ Unschedulable bool }
 			Status struct {
 				Addresses  []struct{ Type, Address string }
 				Conditions []struct{ Type, Status string }
@@ -45,6 +50,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 
 	for i, item := range list.Items {
 		nodes[i].Name, nodes[i].Talos = item.Metadata.Name, strings.HasPrefix(item.Status.NodeInfo.OSImage, "Talos")
+		nodes[i].Labels, nodes[i].Drained = item.Metadata.Labels, item.Spec.Unschedulable && item.Metadata.Annotations[cordonMark] != ""
 		_, nodes[i].ControlPlane = item.Metadata.Labels["node-role.kubernetes.io/control-plane"]
 
 		for _, condition := range item.Status.Conditions {

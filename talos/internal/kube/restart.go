@@ -38,7 +38,7 @@ func (c *Client) RestartForCA(ctx context.Context, objects []json.RawMessage, ca
 			continue
 		}
 
-		err := c.request(http.MethodPatch, groupPath(object)).Namespace(object.GetNamespace()).
+		err := c.request(http.MethodPatch, groupPath(object.GetAPIVersion())).Namespace(object.GetNamespace()).
 			Resource(strings.ToLower(object.GetKind())+"s").Name(object.GetName()).
 			SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", ownManager).
 			Body(fmt.Appendf(nil, caPatch, digest[:8])).Do(ctx).Error()

@@ -104,8 +104,11 @@ func (t *Turn) Label(text string) {
 	}
 }
 
-// Leave gives the place up.
+// Leave gives the place up. Nil has none.
 func (t *Turn) Leave() {
+	if t == nil {
+		return
+	}
 	t.left.Do(func() {
 		if t.file != nil {
 			_ = os.Remove(labelOf(t.file)) // It may have none.

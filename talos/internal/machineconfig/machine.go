@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,6 +20,20 @@ func (c *Config) Install() Install {
 		return Install{Image: section.TextAt("image")}
 	}
 	return Install{Disk: section.TextAt("disk"), Image: section.TextAt("image")}
+}
+
+// WithInstallImage returns this config's text with that installer.
+func (c *Config) WithInstallImage(image string) (string, error) {
+	switch install := c.docs.root(installID); {
+	case c.Install().Image == image:
+		return c.text, nil
+	case install != nil:
+		return c.docs.with(installID, install.Set(yamltree.NewString(image), "installer", "image")).write(false, false)
+	case c.main() == nil:
+		return "", errors.New("needs a config with a v1alpha1 document")
+	default:
+		return c.docs.setMain(yamltree.NewString(image), "machine", "install", "image").write(false, false)
+	}
 }
 
 // Kubernetes gives the URL of the cluster's API, and its CA's certificate as PEM.

@@ -12,6 +12,8 @@ type Disks struct {
 	Writable []string
 	// Installed is set if one of them holds Talos already.
 	Installed bool
+	// User are the writable ones that do not.
+	User []string
 }
 
 // Disks works in maintenance mode.
@@ -24,6 +26,10 @@ func (c *Client) Disks(ctx context.Context) (Disks, error) {
 
 			if !disk.GetReadonly() {
 				disks.Writable = append(disks.Writable, disk.GetDeviceName())
+			}
+
+			if !disk.GetReadonly() && !disk.GetSystemDisk() {
+				disks.User = append(disks.User, disk.GetDeviceName())
 			}
 		}
 

@@ -89,6 +89,30 @@ func ParseImage(reference string) (Image, error) {
 // String is the reference as it was given.
 func (i Image) String() string { return i.reference }
 
+// IsSet is false for the zero Image.
+func (i Image) IsSet() bool { return i.reference != "" }
+
+// MarshalText gives the reference.
+func (i Image) MarshalText() ([]byte, error) { return []byte(i.reference), nil }
+
+// UnmarshalText takes no text for the zero Image.
+func (i *Image) UnmarshalText(text []byte) (err error) {
+	if *i = (Image{}); len(text) > 0 {
+		*i, err = ParseImage(string(text))
+	}
+
+	return err
+}
+
+// Same reports whether the names show both to be one system, as those of an image and its mirror do.
+func (i Image) Same(other Image) bool {
+	if i.Digest != "" && other.Digest != "" {
+		return i.Digest == other.Digest
+	}
+
+	return i.Name() == other.Name() || !i.Custom && !other.Custom && i.Version != "" && other.Allows(Release{Version: i.Version, Schematic: i.Schematic})
+}
+
 // Name is the reference without its digest.
 func (i Image) Name() string { return strings.TrimSuffix(i.reference, "@"+i.Digest) }
 

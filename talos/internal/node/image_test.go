@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -84,5 +85,27 @@ func TestCheckUpgrade(t *testing.T) {
 		} else {
 			assert.ErrorContains(t, err, test.refusal)
 		}
+	}
+}
+
+func TestSameImage(t *testing.T) {
+	const sidero, custom = "ghcr.io/siderolabs/installer:", "registry.example/own/installer:"
+
+	one, other := "@sha256:"+strings.Repeat("1", 64), "@sha256:"+strings.Repeat("2", 64)
+
+	for names, want := range map[[2]string]bool{
+		{sidero + "v1.13.9", "mirror.example/siderolabs/installer:v1.13.9"}:                               true,
+		{sidero + "v1.13.9", sidero + "v1.13.9" + one}:                                                    true,
+		{custom + "a" + one, custom + "b" + one}:                                                          true,
+		{sidero + "v1.13.9", sidero + "v1.13.8"}:                                                          false,
+		{sidero + "v1.13.9" + one, sidero + "v1.13.9" + other}:                                            false,
+		{sidero + "v1.13.9", custom + "v1.13.9"}:                                                          false,
+		{sidero + "v1.13.9", "factory.talos.dev/metal-installer/" + strings.Repeat("a", 64) + ":v1.13.9"}: false,
+	} {
+		a, aErr := node.ParseImage(names[0])
+		b, bErr := node.ParseImage(names[1])
+		require.NoError(t, errors.Join(aErr, bErr))
+		assert.Equal(t, want, a.Same(b), names)
+		assert.Equal(t, want, b.Same(a), names)
 	}
 }

@@ -185,21 +185,40 @@ func (c *Client) Service(ctx context.Context, id string) (Service, error) {
 	})
 }
 
+// RebootMode is how a machine restarts. The zero value is RebootDefault.
+type RebootMode string
+
+// The modes, named as in talosctl reboot.
+const (
+	RebootDefault    RebootMode = "default"    // by kexec, where the machine can
+	RebootPowerCycle RebootMode = "powercycle" // through its firmware
+)
+
 // Reboot asks once for a reboot, which follows the reply.
-func (c *Client) Reboot(ctx context.Context) error {
-	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error { return talos.Reboot(ctx) })
+func (c *Client) Reboot(ctx context.Context, mode RebootMode) error {
+	var options []client.RebootMode
+	if mode == RebootPowerCycle {
+		options = append(options, client.WithPowerCycle)
+	}
+
+	return c.Call(ctx, callTimeout, func(ctx context.Context, talos *client.Client) error { return talos.Reboot(ctx, options...) })
 }
 
-// ResetOptions say how a node is reset. User disks are never wiped.
+// ResetOptions say how a node is reset.
 type ResetOptions struct {
-	Graceful   bool // drain and leave etcd first
-	SystemDisk bool // wipe Talos too, not just STATE and EPHEMERAL
-	PowerOff   bool // instead of rebooting
+	Graceful   bool     // drain and leave etcd first
+	SystemDisk bool     // wipe Talos too, not just STATE and EPHEMERAL
+	PowerOff   bool     // instead of rebooting
+	UserDisks  []string // to wipe too
 }
 
 // Reset asks once for a reset, which follows the reply and can still fail.
 func (c *Client) Reset(ctx context.Context, options ResetOptions) error {
 	request := &machine.ResetRequest{Graceful: options.Graceful, Reboot: !options.PowerOff, Mode: machine.ResetRequest_SYSTEM_DISK}
+	if len(options.UserDisks) > 0 {
+		request.Mode, request.UserDisksToWipe = machine.ResetRequest_ALL, options.UserDisks
+	}
+
 	if !options.SystemDisk {
 		labels, err := c.stateVolumes(ctx)
 		if err != nil {

@@ -33,7 +33,7 @@ func TestAFailedPullKeepsItsReason(t *testing.T) {
 
 	_, pullErr := c.Pull(ctx, image)
 
-	for _, err := range []error{pullErr, c.Upgrade(ctx, "v1.12.6", image, false)} {
+	for _, err := range []error{pullErr, c.Upgrade(ctx, "v1.12.6", image, node.RebootDefault, false)} {
 		require.ErrorContains(t, err, "not found")
 		assert.NotContains(t, err.Error(), "occurred")
 		assert.NotContains(t, err.Error(), "\n")

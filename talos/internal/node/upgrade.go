@@ -179,11 +179,14 @@ func reasonIn(output string) string {
 
 // Upgrade asks a node without the lifecycle service to pull, drain, install and reboot. All but the pull follows the
 // reply. The node's data is kept. Without force, a control plane first waits for a lock in etcd.
-func (c *Client) Upgrade(ctx context.Context, running Version, image Image, force bool) error {
+func (c *Client) Upgrade(ctx context.Context, running Version, image Image, mode RebootMode, force bool) error {
 	defer c.announce(ctx, "pulling "+image.String()+" for its upgrade")()
 
 	// Before 1.8 an upgrade wipes etcd's data unless told to preserve it. Later, the flag only turns checks off.
 	request := &machine.UpgradeRequest{Image: image.String(), Preserve: !running.AtLeast(1, 8), Force: force}
+	if mode == RebootPowerCycle {
+		request.RebootMode = machine.UpgradeRequest_POWERCYCLE
+	}
 
 	return c.Call(ctx, 0, func(ctx context.Context, talos *client.Client) error {
 		_, err := talos.MachineClient.Upgrade(ctx, request) //nolint:staticcheck // These nodes have no other.

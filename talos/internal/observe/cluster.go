@@ -16,6 +16,7 @@ import (
 
 // Run is what one provider process knows beyond any one cluster. It is safe for concurrent use.
 type Run struct {
+	Guards
 	// DeadNodes are the addresses of machines that the user says are gone for good.
 	DeadNodes []node.Address
 	// KubernetesEndpoint is the URL at which this computer reaches Kubernetes, or "" for the cluster's own endpoint.
@@ -85,9 +86,12 @@ type Cluster struct {
 	named []Named
 
 	podsSince      sync.Map // when each node.Pods was first seen
+	openSince      sync.Map // since when each gate has been seen open, by name
 	deadChecks     sync.Map // a func() error for each route to a dead node, so that a plan tries each once
 	earlierMembers sync.Map // for each dead node, the members that etcd had before a look found none living there
 	liveNodes      sync.Map // the names of the Nodes whose machines have answered
+	machinesRead   sync.Once
+	machines       []safety.Machine
 	remainsRead    sync.Once
 	remains        []string
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/siderolabs/gen/xslices"
 
+	"terraform-provider-talos/talos/internal/kube"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/parallel"
@@ -35,7 +36,7 @@ func (p Peer) Config() *machineconfig.Config {
 	return config
 }
 
-// Facts reads the machine by its own client, and the other nodes of its role by any route.
+// Facts reads the machine by its own client, and the other nodes by any route.
 func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, controlPlane bool) (Health, safety.Facts, error) {
 	self, err := c.Health(ctx, client, controlPlane)
 	if err != nil {
@@ -59,16 +60,21 @@ func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, con
 
 	facts := safety.Facts{Etcd: entry.State(), Partial: entry.Etcd.Members == nil && len(entry.Discovered) == 0}
 
+	var nodes []kube.Node
+	if !controlPlane || len(c.Selectors()) > 0 {
+		nodes = c.listNodes(ctx, entry)
+	}
+
 	var peers []Peer
 	switch {
 	case controlPlane && facts.Etcd == safety.NotStarted: // The search has just asked them all.
 	case controlPlane:
 		peers = c.ControlPlanes(ctx, entry)
 	default:
-		peers = c.workers(ctx, entry, &self, &facts)
+		peers = c.workers(ctx, entry, nodes, &self)
 	}
 
-	facts.Networked = facts.Networked || self.ready()
+	facts.Networked = self.ready() || slices.ContainsFunc(nodes, func(n kube.Node) bool { return n.Ready })
 
 	own := Peer{Health: self, MemberID: self.Etcd.Own.ID}
 	for _, peer := range peers {
@@ -76,6 +82,8 @@ func (c *Cluster) Facts(ctx context.Context, m Machine, client *node.Client, con
 			facts.Others, facts.Networked = append(facts.Others, peer.Node), facts.Networked || peer.ready()
 		}
 	}
+
+	c.addWorkloads(ctx, entry, nodes, &self, &facts)
 	return self, facts, nil
 }
 
@@ -194,15 +202,28 @@ func (c *Cluster) ControlPlanes(ctx context.Context, entry Entry) []Peer {
 	return peers
 }
 
+// Machines lists those of both roles that are not dead, once for a plan. It gives none if no control plane answers.
+func (c *Cluster) Machines(ctx context.Context, from Machine) []safety.Machine {
+	c.machinesRead.Do(func() {
+		entry := c.FindControlPlane(ctx, from)
+		if !entry.Found {
+			return
+		}
+		for _, peer := range slices.Concat(c.ControlPlanes(ctx, entry), c.workers(ctx, entry, c.listNodes(ctx, entry), &Health{})) {
+			if !peer.Dead {
+				c.machines = append(c.machines, peer.Machine)
+			}
+		}
+	})
+	return c.machines
+}
+
 // workers asks those that the HCL and Kubernetes know, or without Kubernetes those of discovery. It asks each one
 // itself, as Kubernetes takes up to a minute to notice that a node is gone.
-func (c *Cluster) workers(ctx context.Context, entry Entry, self *Health, facts *safety.Facts) []Peer {
+func (c *Cluster) workers(ctx context.Context, entry Entry, nodes []kube.Node, self *Health) []Peer {
 	var listed []Peer
 
-	nodes := c.listNodes(ctx, entry)
 	for _, n := range nodes {
-		facts.Networked = facts.Networked || n.Ready
-
 		peer := c.peerAt(entry, "", n.Name, ParseIPs(slices.Concat(n.InternalIPs, n.Addresses)...))
 		if !n.Ready {
 			peer.Faults[safety.Readiness] = notReady

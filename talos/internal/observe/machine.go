@@ -38,6 +38,8 @@ type Machine struct {
 	NodeID string
 	// Hardware is the machine that is meant while it is blank, or zero for whichever answers.
 	Hardware node.Hardware
+	// Image is the installer that it is to run, or zero if the resource does not say.
+	Image node.Image
 }
 
 // Located reports whether its address is known, which in a plan it need not be.

@@ -17,6 +17,8 @@ type Observation struct {
 	Hardware       node.Hardware // of a machine that has a config
 	Active, Staged string        // "" if none
 	StagedUnknown  bool          // Talos before 1.10 does not show a staged config
+	PendingReboot  bool
+	Release        node.Release // of a machine that has an Image
 	Warnings       []string
 	Unjoined       bool  // it is a control plane that has yet to join its running cluster
 	Err            error // it did not answer, or refused
@@ -80,8 +82,15 @@ func (m Machine) observe(ctx context.Context, c *node.Client) (Observation, erro
 	}
 
 	seen := Observation{Active: configs.Active, StagedUnknown: configs.SavedUnknown}
-	if configs.Saved != "" && !SameMeaning(configs.Saved, configs.Active) {
+	pending, err := ReadPending(ctx, c, configs)
+	if seen.PendingReboot = pending.Reboot(); pending.Staged {
 		seen.Staged = configs.Saved
+	}
+	if err == nil && m.Image.IsSet() {
+		seen.Release, err = c.Release(ctx)
+	}
+	if err != nil {
+		return seen, err
 	}
 	if seen.NodeID, err = c.Identity(ctx); node.Ignore(err, node.NotFound, node.Unsupported) != nil {
 		return seen, err

@@ -32,6 +32,15 @@ func (p *Planner) forecast(ctx context.Context, w Wanted) (f forecast) {
 		}
 	}
 
+	if w.NodeID != "" && len(w.UserDisks) > 0 && !p.run.Silence.Covers(w.Target) {
+		_, err := observe.Ask(ctx, w.Machine, func(ctx context.Context, c *node.Client) (struct{}, error) {
+			return struct{}{}, rollout.Removal{Machine: w.Machine, UserDisks: w.UserDisks}.CheckDisks(ctx, c)
+		})
+		if node.Is(err, node.Failed) {
+			return forecast{err: err}
+		}
+	}
+
 	switch dialable := w.Target.Endpoint.Host != "" && w.Credentials.Cluster() != ""; {
 	case w.NodeID != "" && p.run.Silence.Covers(w.Target):
 		// The refresh has just waited for it, and state knows the machine.
@@ -45,7 +54,7 @@ func (p *Planner) forecast(ctx context.Context, w Wanted) (f forecast) {
 		}
 	}
 
-	if risk := w.Mode.UnaskedRisk(w.New); w.Pending && !blank && risk != "" && mayBeRunning(ctx, w) {
+	if risk := w.UnaskedRisk(w.New); w.Pending && !blank && risk != "" && mayBeRunning(ctx, w) {
 		f.Warnings = append(f.Warnings, Describe(w.Target)+": "+risk+"; the plan does not know enough to ask it")
 	}
 	return f

@@ -51,6 +51,8 @@ type Wanted struct {
 	CAs []string
 	// Draft is the config with placeholders for secrets that are yet to be made. It is never sent.
 	Draft string
+	// UserDisks are those that its reset is to wipe, if that list is edited.
+	UserDisks []string
 	// Pending is set if the apply will, or may, send the config.
 	Pending bool
 	// WasConfigured is set if an earlier run saw the machine with its config.
@@ -154,7 +156,7 @@ func (r *resource) planWanted(ctx context.Context) (err error) {
 		w := r.Wanted[i]
 		c := r.claim(w.Machine, w.Role, roster.Kept)
 		c.NodeID, c.Config, c.Digest, c.Outlook = cmp.Or(f.NodeID, w.NodeID), w.Config, w.Digest, f.Outlook
-		c.New, c.WasConfigured, c.Installs = w.New, w.WasConfigured, w.Insecure && c.NodeID == "" && c.Located()
+		c.New, c.Pending, c.WasConfigured, c.Installs = w.New, w.Pending, w.WasConfigured, w.Insecure && c.NodeID == "" && c.Located()
 		r.claims, r.warnings, err = append(r.claims, c), append(r.warnings, f.Warnings...), errors.Join(err, f.err)
 
 		unwell := observe.Named{Machine: c.Machine, ControlPlane: w.Role == machineconfig.ControlPlane, Unconfirmed: w.Unconfirmed}.Node()
@@ -212,6 +214,7 @@ func (r *resource) checkDead(ctx context.Context) (err error) {
 func (p *Planner) Disruption(ctx context.Context, m observe.Machine) ([]string, error) {
 	r := &resource{Planner: p, owner: p.run.Roster.NewTicket()}
 	c := r.claim(m, "", roster.Used)
+	c.Image = node.Image{} // KeepImage has entered it.
 
 	if active, err := observe.Ask(ctx, m, observe.ActiveConfig); err == nil {
 		c.Outlook = p.run.Outlook(ctx, m, active.Role() == machineconfig.ControlPlane, rollout.RebootEffect)
@@ -220,6 +223,17 @@ func (p *Planner) Disruption(ctx context.Context, m observe.Machine) ([]string, 
 	r.claims = []*roster.Claim{c}
 	r.askRules()
 	return r.warnings, p.run.Roster.Enter(c)
+}
+
+// KeepImage enters the machine's Image into the roster, whether or not it needs an upgrade.
+func (p *Planner) KeepImage(m observe.Machine) error {
+	r := &resource{Planner: p, owner: p.run.Roster.NewTicket(), Intent: Intent{Name: "a talos_upgrade"}}
+	return p.run.Roster.Enter(r.claim(m, "", roster.Used))
+}
+
+// GetsConfig reports whether a resource that was planned so far may send the machine a config.
+func (p *Planner) GetsConfig(m observe.Machine) bool {
+	return len(p.run.Roster.Claims(func(c *roster.Claim) bool { return c.Pending && (!c.Located() || c.MayBe(m)) })) > 0
 }
 
 // Upgrade notes the Talos that a node is to get, or "" if the plan does not know it. Terraform plans a resource after

@@ -75,7 +75,7 @@ func (r *resource) planReplacement(ctx context.Context) {
 	for i, c := range r.claimWipes(ctx, wipes) {
 		c.Replaced, r.claims = true, append(r.claims, c)
 		r.warnf(c.Target, "will be reset, which wipes it (%s), because its resource is replaced; "+
-			"with create_before_destroy, a machine that stays is not", wipes[i].Wipe)
+			"with create_before_destroy, a machine that stays is not", wipes[i].Scope())
 	}
 }
 
@@ -84,9 +84,13 @@ func (r *resource) planReleases(ctx context.Context) {
 	undecided := slices.ContainsFunc(keeps, func(c *roster.Claim) bool { return !c.Located() })
 
 	r.noteHolds()
+	ends := r.endsCluster(ctx)
 
 	for i, c := range r.claimWipes(ctx, r.Releases) {
 		release := r.Releases[i]
+		if c.EndsCluster = ends; ends && c.Outlook != nil {
+			c.Outlook.Facts.Gates, c.Outlook.Facts.Pools = nil, nil
+		}
 
 		switch stays := slices.IndexFunc(keeps, func(keep *roster.Claim) bool { return keep.MayBe(c.Machine) }); {
 		case stays >= 0 && release.Wipes():
@@ -111,13 +115,13 @@ func (r *resource) planReleases(ctx context.Context) {
 func (r *resource) announceWipe(ctx context.Context, c *roster.Claim, release rollout.Removal, undecided bool) bool {
 	switch {
 	case r.Swaps:
-		return r.planSwap(ctx, c, release.Wipe)
+		return r.planSwap(ctx, c, release.Scope())
 	case undecided:
-		r.warnf(c.Target, "may be reset, which wipes it (%s), if no address that is known only after apply leads to it", release.Wipe)
+		r.warnf(c.Target, "may be reset, which wipes it (%s), if no address that is known only after apply leads to it", release.Scope())
 	case release.Unconfigured:
-		r.warnf(c.Target, "may be reset (%s), but only if it turns out to have a config", release.Wipe)
+		r.warnf(c.Target, "may be reset (%s), but only if it turns out to have a config", release.Scope())
 	default:
-		r.warnf(c.Target, "will be reset, which wipes it (%s)", release.Wipe)
+		r.warnf(c.Target, "will be reset, which wipes it (%s)", release.Scope())
 	}
 	return true
 }
@@ -125,7 +129,7 @@ func (r *resource) announceWipe(ctx context.Context, c *roster.Claim, release ro
 // planSwap is for a resource with one node that gets a new address. Another resource may be about to take the old
 // machine, and neither an apply nor a plan with -target hears of that. So the old machine is reset only if the plan knew
 // the new address, and the resource installs the machine there, which is therefore not another's.
-func (r *resource) planSwap(ctx context.Context, old *roster.Claim, wipe rollout.Wipe) bool {
+func (r *resource) planSwap(ctx context.Context, old *roster.Claim, wipe string) bool {
 	switch successor := r.claims[0]; {
 	case !successor.Located():
 		r.warnf(old.Target, "may be reset (%s), but only if its resource is replaced, as the new address is known only after apply\n"+

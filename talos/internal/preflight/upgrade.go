@@ -17,7 +17,6 @@ type Installation struct {
 // Upgrade is a node and the installer image that it is to run.
 type Upgrade struct {
 	observe.Machine
-	Image node.Image
 	// Previous is what the node was last given, if that is known. It tells apart images whose names do not.
 	Previous *Installation
 	// Platform is the node's, if that is known. Preview names an installer for it.

@@ -42,7 +42,7 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 		c.Next.ID.Set(spec.address)
 	}
 
-	if !attr.Known(c.Config.Config, c.Config.ConfigWO) || !attr.FieldsKnown(c.Config.patchArguments) {
+	if !attr.Known(c.Config.Config, c.Config.ConfigWO, c.Config.Image) || !attr.FieldsKnown(c.Config.patchArguments) {
 		attr.SetUnknown(&c.Next.Summary, &c.Next.ConfigDigest, &c.Next.Applied, &c.Next.ManifestsVersion)
 
 		if c.Config.Role.IsNull() && (state.applied == "" || state.applied == appliedNothing) {
@@ -87,6 +87,7 @@ func (s *session) storedNodeState(c *applyConfigCall) nodeState {
 	return nodeState{
 		applied: c.Prior.Applied.Value, nodeID: c.Prior.NodeID.Value, mode: rollout.Mode(c.Prior.Mode.Value),
 		hardware: s.hardwareOf(hardware.Get(c.Operation)[onlyNode], spec), changed: changed.Get(c.Operation)[onlyNode],
+		pendingReboot: c.Prior.PendingReboot.Value, installation: installations.Get(c.Operation)[onlyNode],
 	}
 }
 
@@ -108,6 +109,18 @@ func (s *session) planNode(ctx context.Context, c *applyConfigCall, wanted plan.
 	// A create fails unless a control plane answers, so one from before node IDs has been seen too.
 	wanted.WasConfigured = !s.currentNodeState(c).takesAnyMachine()
 	intent := plan.Intent{Name: applyConfigName, Wanted: []plan.Wanted{wanted}}
+
+	spec, _ := c.Config.spec()
+	earlier, _ := c.Prior.spec()
+	intent.Wanted[0].UserDisks = spec.editedDisks(earlier)
+
+	if c.Creating() || moved(c) || !c.Config.Mode.IsKnown() || spec.mayChangePendingReboot(wanted.Pending, s.currentNodeState(c)) {
+		c.Next.PendingReboot.SetUnknown()
+	}
+
+	if c.Prior.PendingReboot.Value {
+		warnOfPendingReboot(c.Operation, earlier.address)
+	}
 
 	if !c.Creating() {
 		intent.Holds = []rollout.Removal{s.storedRemoval(c)}

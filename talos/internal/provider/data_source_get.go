@@ -83,7 +83,7 @@ func (s *session) readGet(ctx context.Context, c *sdkserver.Call[getModel]) erro
 }
 
 func (s *session) reader(m getModel) (node.Reader, error) {
-	spec, err := parseNode("node", m.nodeAddress, attr.String{}, nodeOptions{Insecure: m.Insecure, CertFingerprint: m.CertFingerprint})
+	spec, err := parseNode("node", m.nodeAddress, attr.String{}, attr.String{}, nodeOptions{Insecure: m.Insecure, CertFingerprint: m.CertFingerprint})
 	reader := node.Reader{Target: spec.target, Insecure: spec.insecure, Fingerprints: spec.fingerprints}
 
 	own := m.full().ownCredentials

@@ -50,6 +50,7 @@ type fleetHCL struct {
 	timeout, mode    string
 	founder          func(machine) string // gives the node of talos_bootstrap
 	provider, config string               // more lines of the provider and of talos_gen_config
+	each             string               // more arguments of every node, in either form
 	resources, more  string               // more lines of each talos_apply_config, and of the file
 }
 
@@ -66,11 +67,11 @@ type fleet struct {
 }
 
 // newFleet brings nothing up yet.
-func newFleet(t *testing.T, s *acctest.Stack, form layout, controlPlanes, workers int) *fleet {
+func newFleet(t *testing.T, s *acctest.Stack, form layout, controlPlanes, workers int, options ...talostest.NetworkOption) *fleet {
 	t.Helper()
 
 	f := &fleet{
-		Stack: s, Network: talostest.NewNetwork(t), t: t, secrets: freshSecrets(t),
+		Stack: s, Network: talostest.NewNetwork(t, options...), t: t, secrets: freshSecrets(t),
 		fleetHCL: fleetHCL{counted: form == asCount, kubernetes: "1.34.3", timeout: "2m", mode: "auto", founder: machine.Address},
 	}
 	f.endpoint = f.KubernetesEndpoint()
@@ -82,6 +83,15 @@ func newFleet(t *testing.T, s *acctest.Stack, form layout, controlPlanes, worker
 		}
 
 		f.machines = append(f.machines, f.blank(role, form == asNodeBlocks, talostest.NodeOptions{}))
+	}
+
+	return f
+}
+
+// with adds blank machines that have the options.
+func (f *fleet) with(form layout, role string, count int, options talostest.NodeOptions) *fleet {
+	for range count {
+		f.machines = append(f.machines, f.blank(role, form == asNodeBlocks, options))
 	}
 
 	return f
@@ -160,7 +170,7 @@ func (f *fleet) write() {
 
 		switch {
 		case m.inBlock:
-			body = append(body, fmt.Sprintf("node {\nrole = %q\n%s}", m.role, settings))
+			body = append(body, fmt.Sprintf("node {\nrole = %q\n%s%s\n}", m.role, settings, f.each))
 		case f.counted:
 			instances[m.role] += fmt.Sprintf("{\n%s},\n", settings)
 		default:
@@ -192,7 +202,7 @@ func (f *fleet) write() {
 			%[7]s
 			%[8]s
 			}
-			`, role, nodes, meta, each, output, after, timeouts, f.resources)
+			`, role, nodes, meta, each, output, after, timeouts, f.resources+"\n"+f.each)
 	}
 
 	var founder string

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/genconfig"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -29,6 +31,10 @@ func (s *session) onCluster(step func(*cluster, context.Context) error) sdkserve
 	return func(ctx context.Context, call *genConfigCall) error {
 		c := &cluster{session: s, genConfigCall: call, before: call.Prior.specs(), after: call.Next.specs()}
 		c.earlier = c.statesOf(call.Prior, c.before)
+
+		for i, block := range call.Config.Nodes.Value[:min(len(call.Config.Nodes.Value), len(c.after))] {
+			c.after[i].neverDrains = block.neverDrains()
+		}
 
 		if call.Creating() {
 			c.generator = genconfig.NewCreate(call.Next.forGenerator())
@@ -55,7 +61,7 @@ func (m *genConfigModel) forGenerator() genconfig.Cluster {
 }
 
 func (b nodeBlock) spec() (nodeSpec, error) {
-	return parseNode("address", nodeAddress{Endpoint: b.Endpoint, Node: b.Address}, b.Role, b.nodeOptions)
+	return parseNode("address", nodeAddress{Endpoint: b.Endpoint, Node: b.Address}, b.Role, b.Image, b.nodeOptions)
 }
 
 // specs leaves the blocks' faults to checkNodes.
@@ -72,10 +78,13 @@ func (m genConfigModel) specs() []nodeSpec {
 func (c *cluster) statesOf(m genConfigModel, nodes []nodeSpec) map[string]nodeState {
 	states, found, machines := map[string]nodeState{}, changed.Get(c.Operation), hardware.Get(c.Operation)
 
+	installed := installations.Get(c.Operation)
+
 	for _, n := range nodes {
 		states[n.address] = nodeState{
 			applied: m.Applied.Value[n.address], nodeID: m.NodeIDs.Value[n.address], mode: n.mode,
 			hardware: c.hardwareOf(machines[n.address], n), changed: found[n.address],
+			pendingReboot: slices.Contains(m.PendingReboot.Value, n.address), installation: installed[n.address],
 		}
 	}
 
@@ -84,14 +93,25 @@ func (c *cluster) statesOf(m genConfigModel, nodes []nodeSpec) map[string]nodeSt
 
 func (c *cluster) storeStates(states map[string]nodeState) {
 	applied, nodeIDs, machines := map[string]string{}, map[string]string{}, map[string]node.Hardware{}
+	installed, pending := map[string]*preflight.Installation{}, []string{}
 
 	for address, state := range states {
+		if state.installation != nil {
+			installed[address] = state.installation
+		}
+
+		if state.pendingReboot {
+			pending = append(pending, address)
+		}
+
 		applied[address], nodeIDs[address], machines[address] = state.applied, state.nodeID, state.hardware
 	}
 
 	c.Next.Applied.Set(applied)
 	c.Next.NodeIDs.Set(nodeIDs)
+	c.Next.PendingReboot.Set(slices.Sorted(slices.Values(pending)))
 	hardware.Set(c.Operation, machines)
+	installations.Set(c.Operation, installed)
 }
 
 func (c *cluster) workingCredentials() (node.Credentials, error) {

@@ -122,6 +122,7 @@ func (c *cluster) resetNodes(ctx context.Context, nodes, kept []nodeSpec) (map[s
 	}
 
 	request := rollout.ResetRequest{Removals: c.removalsOf(nodes, credentials), Replaced: c.Replacing(), Timeout: c.DeleteTimeout()}
+	request.EndsCluster = len(kept) == 0 && endsCluster.Get(c.Operation)
 
 	earlier, now := c.earlier, c.statesOf(c.Next, c.after)
 

@@ -43,10 +43,25 @@ func (c *cluster) planNodes(ctx context.Context) error {
 		return err
 	}
 
+	c.planPendingReboot(wanted)
+
 	return c.planIntent(ctx, c.Operation, plan.Intent{
 		Name: c.rosterName(), KeyPlan: roster.KeyPlan{Keys: c.keys()}, Wanted: wanted,
 		Releases: c.removalsOf(c.removedNodes(), credentials), Holds: c.removalsOf(c.before, credentials),
 	})
+}
+
+func (c *cluster) planPendingReboot(wanted []plan.Wanted) {
+	warnOfPendingReboot(c.Operation, c.Prior.PendingReboot.Value...)
+
+	changes := !c.Next.Nodes.IsKnown() || slices.ContainsFunc(c.removedNodes(), func(n nodeSpec) bool { return c.earlier[n.address].pendingReboot })
+	for i, n := range c.after {
+		changes = changes || n.mayChangePendingReboot(wanted[i].Pending, c.earlier[n.address])
+	}
+
+	if changes {
+		c.Next.PendingReboot.SetUnknown()
+	}
 }
 
 // plannedWorkingCredentials come from the stored secrets while the planned ones are unknown. They are zero without either.
@@ -72,7 +87,7 @@ func (c *cluster) wanted(credentials node.Credentials) ([]plan.Wanted, error) {
 		return []plan.Wanted{{Change: rollout.Change{Machine: observe.Machine{Credentials: credentials}, New: true}, Pending: true}}, nil
 	}
 
-	nodes, states := c.after, c.earlier
+	nodes, states, before := c.after, c.earlier, byAddress(c.before)
 	moves := c.possibleMoves(c.generator.Drafts())
 	wanted := make([]plan.Wanted, len(nodes))
 
@@ -93,7 +108,7 @@ func (c *cluster) wanted(credentials node.Credentials) ([]plan.Wanted, error) {
 
 		wanted[i] = n.wanted(credentials, config, digest, states[n.address])
 		wanted[i].Draft, wanted[i].From = c.generator.Drafts()[n.address], c.machineAt(moves[n.address], credentials)
-		wanted[i].SyncUserManifests = c.Next.SyncManifests.Value
+		wanted[i].SyncUserManifests, wanted[i].UserDisks = c.Next.SyncManifests.Value, n.editedDisks(before[n.address])
 		wanted[i].Pending = wanted[i].Pending && (n.insecure || !c.Creating())
 
 		// Where the blocks are no more than before, an unknown address stands for one that is missing.

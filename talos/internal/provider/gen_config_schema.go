@@ -70,6 +70,7 @@ func genConfigSchema() sdkserver.Schema {
 			"It makes a plan readable. Values that could be secret are keyed digests.")),
 		"applied":           output(optionalMap("By address: " + appliedDescription)),
 		"node_ids":          output(optionalMap("By address: " + nodeIDDescription)),
+		"pending_reboot":    output(optionalList("Addresses of the nodes with " + pendingRebootDescription)),
 		"pending_removals":  pendingRemovalsAttribute(),
 		"config_format":     outputString("The Talos version whose format the configs are in."),
 		"manifests_version": outputString(manifestsVersionDescription),

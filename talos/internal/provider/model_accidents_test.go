@@ -27,6 +27,7 @@ func (o *operator) accident(word string) {
 		{"a good change is killed", o.killedChange}, {"a worker is off", o.workerIsOff}, {"two control planes are unwell", o.twoAreUnwell},
 		{"a slow join beside reboots", o.slowJoin}, {"two control planes are replaced", o.replaceTwo}, {"the only one is tainted", o.taintTheOnlyOne},
 		{"a short timeout", o.timeoutIsShort}, {"two Kubernetes releases at once", o.skipARelease}, {"a small cluster reboots", o.smallClusterReboots},
+		{"storage nodes take an image", o.storageRolls},
 	}
 
 	before := o.fleetHCL
@@ -50,6 +51,7 @@ func (o *operator) accident(word string) {
 
 	// A machine that has joined stays.
 	before.machines = append(before.machines, o.machines[len(before.machines):]...)
+	before.each = o.each // An upgrade is not taken back.
 	o.fleetHCL, o.budget = before, 1
 	o.converge()
 }
@@ -224,6 +226,11 @@ func (o *operator) taintTheOnlyOne() bool {
 }
 
 func (o *operator) timeoutIsShort() bool {
+	// Taking an earlier patch away may need a reboot, after which the watch is shorter.
+	if slices.ContainsFunc(o.withRole(controlPlaneRole), func(m machine) bool { return m.patch != "" }) {
+		return false
+	}
+
 	o.patchRole(controlPlaneRole, `{ cluster = { apiServer = { extraArgs = { unwatched = "true" } } } }`)
 	o.timeout = "2400ms"
 	o.run()
@@ -236,6 +243,24 @@ func (o *operator) skipARelease() bool {
 	o.kubernetes = "1.36.1"
 	planned, _ := o.run()
 	require.False(o.t, planned, "Kubernetes skips a release")
+
+	return true
+}
+
+func (o *operator) storageRolls() bool {
+	workers := o.withRole(workerRole)
+	if len(workers) < 2 || o.phase() != "" || o.store != nil {
+		return false
+	}
+
+	guards := o.guards
+	o.store = newStore(o.fleet, workers...).watch("Reboot")
+	o.guards, o.budget = storagePool+storageGate, 3
+
+	o.talos, o.each = "", stockImage(fmt.Sprint("v1.13.", 9+o.round))
+	o.converge()
+	o.store.healing.Wait()
+	o.guards = guards
 
 	return true
 }

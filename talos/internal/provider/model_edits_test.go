@@ -193,7 +193,13 @@ func (o *operator) upgradeKubernetes(int) bool {
 }
 
 func (o *operator) upgradeTalos(int) bool {
-	o.talos = fmt.Sprintf("ghcr.io/siderolabs/installer:v1.13.%d", 9+o.round)
+	if o.talos, o.each = "", stockImage(fmt.Sprint("v1.13.", 9+o.round)); o.random.IntN(3) == 0 {
+		o.talos, o.each = o.each, ""
+	}
+
+	if o.random.IntN(2) == 0 {
+		o.patches = append(o.patches, envPatch(fmt.Sprint("with-talos-", o.round)))
+	}
 
 	return true
 }
@@ -222,7 +228,7 @@ func (o *operator) lose(i int) bool {
 
 func (o *operator) writeAll() {
 	provider := o.provider
-	o.provider += fmt.Sprint("\nmax_unavailable = ", o.budget)
+	o.provider += fmt.Sprint("\nmax_unavailable = ", o.budget, "\n", o.guards)
 	o.write()
 	o.provider = provider
 
@@ -235,7 +241,7 @@ func (o *operator) writeAll() {
 			nodes[i] = m.Node
 		}
 
-		upgrades = forEachNode("talos_upgrade", nodes, fmt.Sprintf("image = %q", o.talos), "drain = false",
+		upgrades = forEachNode("talos_upgrade", nodes, o.talos, "drain = false",
 			"talos_config = talos_gen_config.this.talos_config", "depends_on = [talos_apply_config.worker, talos_bootstrap.this]",
 			timeoutsHCL(o.timeout, "create", "update"))
 	}

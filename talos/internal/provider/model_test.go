@@ -23,6 +23,17 @@ var (
 
 const stepsInASequence = 6
 
+// guardsThatHoldNothing must get in the way of no edit on a healthy cluster.
+const guardsThatHoldNothing = `pool {
+node_selector = "kubernetes.io/os=linux"
+}
+gate {
+api_version = "v1"
+kind = "Namespace"
+expression = "object.status.phase == 'Active'"
+stable_for = "100ms"
+}`
+
 // TestRandomEdits has an operator edit a cluster at random, with faults, kills and retries, each on a fresh runner,
 // and judges from the nodes' side.
 // A seed fixes the edits and the faults, but not the order in which the CLI works.
@@ -60,7 +71,9 @@ type operator struct {
 	round    int
 	budget   int    // max_unavailable
 	rotated  bool   // a rotation has begun
-	talos    string // the installer of every node's talos_upgrade, once there is one
+	talos    string // the image argument of every node's talos_upgrade, while there is one
+	guards   string // the provider's pools and gates
+	store    *store
 
 	// These last for one step. What is replaced may be wiped although it stays, and a stranger never.
 	replaced, stranger *talostest.Node
@@ -83,8 +96,12 @@ func newOperator(t *testing.T, seed uint64) *operator {
 		o.resources = "lifecycle {\ncreate_before_destroy = true\n}"
 	}
 
+	if random.IntN(3) == 0 {
+		o.guards = guardsThatHoldNothing
+	}
+
 	o.edit(func(m *machine) { m.fromVM = random.IntN(3) == 0 })
-	t.Logf("%s, %s, %d control planes, %q", s.CLI, form, len(o.withRole(controlPlaneRole)), o.resources)
+	t.Logf("%s, %s, %d control planes, %q, guards: %t", s.CLI, form, len(o.withRole(controlPlaneRole)), o.resources, o.guards != "")
 	o.converge()
 	o.secrets = secretsIn(t, o.machines[0].Config())
 

@@ -8,6 +8,7 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -18,12 +19,14 @@ const (
 	appliedUnverified = "unconfirmed"
 	appliedUnreadable = "unreadable"
 	appliedReplaced   = "replaced"
+	appliedOutdated   = "outdated"
 )
 
 const (
 	appliedDescription = "a keyed digest of the config that the node holds, or `" + appliedNothing + "`, `" +
-		appliedUnverified + "`, `" + appliedUnreadable + "` or `" + appliedReplaced + "` (another machine answers)."
-	nodeIDDescription = "the Talos node ID of the machine, which lasts until it is wiped. Empty until the machine has answered."
+		appliedUnverified + "`, `" + appliedUnreadable + "`, `" + appliedOutdated + "` (it does not run its `image`) or `" + appliedReplaced + "` (another machine answers)."
+	pendingRebootDescription = "a staged config, or with settings that Talos 1.14 reads only at boot, until the node has booted."
+	nodeIDDescription        = "the Talos node ID of the machine, which lasts until it is wiped. Empty until the machine has answered."
 )
 
 // nodeState is what state knows of the machine at an address. It is zero for an address that is new.
@@ -32,6 +35,17 @@ type nodeState struct {
 	hardware        node.Hardware // zero if any blank machine will do
 	mode            rollout.Mode  // in which it was given its config
 	changed         bool          // its config has changed without an apply that state records
+	pendingReboot   bool
+	installation    *preflight.Installation // what its image turned out to be
+}
+
+// previous is the installation, unless that was another machine's.
+func (s nodeState) previous() *preflight.Installation {
+	if s.takesAnyMachine() {
+		return nil
+	}
+
+	return s.installation
 }
 
 // takesAnyMachine reports whether the next apply learns which machine is there, rather than expecting one.
@@ -44,7 +58,7 @@ func (s nodeState) unconfirmed() bool { return s.changed || s.applied == applied
 
 // expected is the config that a plan takes the node to hold. An old Talos does not show a staged one.
 func (s nodeState) expected() string {
-	if s.mode.MayStage() || slices.Contains([]string{appliedUnverified, appliedUnreadable, appliedReplaced}, s.applied) {
+	if s.mode.MayStage() || slices.Contains([]string{appliedUnverified, appliedUnreadable, appliedReplaced, appliedOutdated}, s.applied) {
 		return ""
 	}
 
@@ -59,6 +73,10 @@ func (s nodeState) after(outcome rollout.Outcome, found rollout.Finding, wanted 
 
 	if outcome == rollout.Done || outcome == rollout.Assumed || outcome == rollout.Unwell {
 		s.hardware = found.Hardware
+	}
+
+	if outcome != rollout.Untouched {
+		s.pendingReboot, s.installation = found.PendingReboot, cmp.Or(found.Installation, s.previous())
 	}
 
 	switch {
@@ -115,8 +133,12 @@ func (s *session) refreshNode(
 		state.hardware = seen.Hardware
 	}
 
-	state.nodeID = cmp.Or(seen.NodeID, state.nodeID)
+	state.nodeID, state.pendingReboot = cmp.Or(seen.NodeID, state.nodeID), seen.PendingReboot
 	held, drifted := n.held(seen, active, wanted, state.applied)
+
+	if held == wanted && n.image.IsSet() && !(preflight.Upgrade{Machine: machine, Previous: state.previous()}).Reached(seen.Release) {
+		held = appliedOutdated
+	}
 
 	unconfirmed := state.applied == appliedUnverified
 	state.changed, state.applied = state.applied != "" && held != state.applied, held
@@ -151,6 +173,13 @@ func (n nodeSpec) held(seen observe.Observation, active *machineconfig.Config, w
 	}
 
 	return config.Fingerprint(), config
+}
+
+// warnOfPendingReboot is for each plan, as nothing else shows that the nodes do not yet run what the HCL says.
+func warnOfPendingReboot(op *sdkserver.Operation, addresses ...string) {
+	for _, address := range addresses {
+		op.Warnf("node %s: a reboot is pending\nSome of its config takes effect only at the next boot. A talos_reboot with only_if_pending makes it.", address)
+	}
 }
 
 func warnInMaintenance(op *sdkserver.Operation, n nodeSpec) {

@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/plan"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/roster"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -17,6 +18,10 @@ var (
 	changed = sdkserver.Note[map[string]bool]{Name: "changed", Transient: true}
 	// hardware is that of each node that has been seen with its config, by address.
 	hardware = sdkserver.Note[map[string]node.Hardware]{Name: "hardware"}
+	// installations are what each node's image turned out to be, by address.
+	installations = sdkserver.Note[map[string]*preflight.Installation]{Name: "installations"}
+	// endsCluster is set by the plan of a destroy in which every machine of the cluster goes.
+	endsCluster = sdkserver.Note[bool]{Name: "ends", Transient: true}
 	// resourceKey tells a resource from all others, since Terraform does not give a provider its address.
 	resourceKey = sdkserver.Note[string]{Name: "key"}
 	// answered is set if the refresh reached the node.
@@ -25,7 +30,7 @@ var (
 	rosterTicket = sdkserver.Note[roster.Ticket]{Name: "ticket", Transient: true}
 )
 
-// onlyNode is the key in changed and hardware of a resource that has one node.
+// onlyNode is the key in these notes of a resource that has one node.
 const onlyNode = ""
 
 // noteChanged keeps what earlier refreshes have found since the last apply.
@@ -58,6 +63,7 @@ func (s *session) planIntent(ctx context.Context, op *sdkserver.Operation, inten
 
 	ticket, warnings, err := s.planner.Plan(ctx, intent)
 	rosterTicket.Set(op, ticket)
+	endsCluster.Set(op, s.planner.EndsCluster(ticket))
 	op.WarnAll(warnings)
 
 	return err

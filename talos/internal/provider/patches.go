@@ -44,18 +44,33 @@ func (p patchArguments) apply(config string, options machineconfig.PatchOptions,
 	return machineconfig.ApplyPatches(config, patches, options)
 }
 
+// patch applies the patches, and then names the image in the config.
+func (m applyConfigModel) patch(config string, options machineconfig.PatchOptions, accepted []string) (machineconfig.Result, error) {
+	result, err := m.apply(config, options, accepted)
+	if err != nil || !m.Image.IsSet() {
+		return result, err
+	}
+
+	patched, err := machineconfig.Parse(result.Config)
+	if err == nil {
+		result.Config, err = patched.WithInstallImage(m.Image.Value)
+	}
+
+	return result, problem.Blame("image", err)
+}
+
 // patchForNode gives the config of a talos_apply_config. A mistake in an input that is unedited stays a warning.
 func patchForNode(c *applyConfigCall, argument, config string) (machineconfig.Result, error) {
 	options := machineconfig.PatchOptions{ConfigArgument: argument, Previous: c.Prior.Config.Value}
 
-	result, err := c.Config.apply(config, options, nil)
+	result, err := c.Config.patch(config, options, nil)
 	if err == nil || c.Creating() {
 		return result, err
 	}
 
 	// State holds neither files nor a write-only config, so its digest has to tell whether they were edited.
-	givesStored := func(p patchArguments, config string) bool {
-		result, _ := p.apply(config, machineconfig.PatchOptions{Previous: c.Prior.Config.Value, Tolerant: true}, nil)
+	givesStored := func(m applyConfigModel, config string) bool {
+		result, _ := m.patch(config, machineconfig.PatchOptions{Previous: c.Prior.Config.Value, Tolerant: true}, nil)
 		patched, err := machineconfig.Parse(result.Config)
 
 		return err == nil && patched.Fingerprint() == c.Prior.ConfigDigest.Value
@@ -64,13 +79,13 @@ func patchForNode(c *applyConfigCall, argument, config string) (machineconfig.Re
 	accepted := c.Prior.Patches.Value
 
 	switch {
-	case givesStored(c.Config.patchArguments, config):
+	case givesStored(c.Config, config):
 		options.Previous, accepted = config, c.Config.Patches.Value
-	case !givesStored(c.Prior.patchArguments, c.Prior.Config.Value):
+	case !givesStored(c.Prior, c.Prior.Config.Value):
 		accepted = slices.DeleteFunc(slices.Clone(accepted), func(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "@") })
 	}
 
-	return c.Config.apply(config, options, accepted)
+	return c.Config.patch(config, options, accepted)
 }
 
 // adviseOfConfig warns of a config that is about to be sent, or repeats the mistakes of one that the node has.

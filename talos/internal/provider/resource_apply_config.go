@@ -9,6 +9,7 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
@@ -23,6 +24,7 @@ type applyConfigModel struct {
 	Config   attr.String `attr:"config"`
 	ConfigWO attr.String `attr:"config_wo"`
 	Role     attr.String `attr:"role"`
+	Image    attr.String `attr:"image"`
 
 	SyncManifests attr.Bool `attr:"sync_manifests"`
 
@@ -31,12 +33,13 @@ type applyConfigModel struct {
 	ConfigDigest     attr.String `attr:"config_digest"`
 	Applied          attr.String `attr:"applied"`
 	NodeID           attr.String `attr:"node_id"`
+	PendingReboot    attr.Bool   `attr:"pending_reboot"`
 	DisplacedNode    attr.String `attr:"displaced_node"`
 	ManifestsVersion attr.String `attr:"manifests_version"`
 }
 
 func (m applyConfigModel) spec() (nodeSpec, error) {
-	return parseNode("node", m.nodeAddress, m.Role, m.nodeOptions)
+	return parseNode("node", m.nodeAddress, m.Role, m.Image, m.nodeOptions)
 }
 
 func (m applyConfigModel) allPatches() (texts []string, key string) {
@@ -47,7 +50,7 @@ type applyConfigCall = sdkserver.Call[applyConfigModel]
 
 func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
 	return onRoster(s, watchPatchFiles(sdkserver.Resource[applyConfigModel]{
-		Description: "Keeps one node on a machine config, as `talosctl apply-config` does. A node that already has it is left alone. " +
+		Description: "Keeps one node on a machine config, as `talosctl apply-config` does, and with `image` on a Talos release. A node that already has it is left alone. " +
 			"Control planes of one cluster change one at a time, however the HCL is written. When `node` changes, the apply finds out " +
 			"whether that is another machine, and only then treats the old one as removed.",
 		Schema: connectionSchema().With(nodeSchema(), sdkserver.Schema{
@@ -59,9 +62,10 @@ func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
 
 			"summary": output(optionalMap(
 				"The patched config as path to value. It makes a plan readable. Values that could be secret are keyed digests.")),
-			"config_digest": outputString("A keyed digest of the patched config's values. Comments and formatting do not count."),
-			"applied":       outputString("What the last refresh or apply found: " + appliedDescription),
-			"node_id":       outputString("What the last refresh or apply found: " + nodeIDDescription),
+			"config_digest":  outputString("A keyed digest of the patched config's values. Comments and formatting do not count."),
+			"applied":        outputString("What the last refresh or apply found: " + appliedDescription),
+			"node_id":        outputString("What the last refresh or apply found: " + nodeIDDescription),
+			"pending_reboot": output(optionalBool("True with " + pendingRebootDescription)),
 			"displaced_node": outputString("The former `node` whose machine was last reset to make way for another. " +
 				"An apply resets one only if its plan shows this as changing."),
 			"pending_removals":  pendingRemovalsAttribute(),
@@ -100,6 +104,8 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	restarting := mayOweRestart(c, config)
 
 	if !s.configPending(c, spec, config) && !syncing && !restarting && !state.changed {
+		c.Next.PendingReboot.Set(state.pendingReboot)
+
 		return nil
 	}
 
@@ -111,7 +117,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 		return credentialsErr
 	}
 
-	spec.role = config.Role()
+	spec.role, spec.neverDrains = config.Role(), c.Config.neverDrains()
 	change := spec.change(credentials, patched.Config, state)
 	change.From, change.SyncUserManifests = s.possibleMove(c, spec), c.Next.SyncManifests.Value
 
@@ -147,6 +153,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	state = state.after(report.Outcomes[0], report.Findings[0], c.Next.ConfigDigest.Value)
 	c.Next.Applied.Set(state.applied)
 	c.Next.NodeID.Set(state.nodeID)
+	c.Next.PendingReboot.Set(state.pendingReboot)
 
 	switch {
 	case c.Creating():
@@ -161,6 +168,7 @@ func (s *session) applyConfig(ctx context.Context, c *applyConfigCall) error {
 	// Notes are stored also where the rest of state stays as it was.
 	if err == nil || c.KeepProgress {
 		hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
+		installations.Set(c.Operation, map[string]*preflight.Installation{onlyNode: state.installation})
 		installedAt.Set(c.Operation, "")
 	}
 
@@ -183,6 +191,7 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 	state, _ = s.refreshNode(ctx, c.Operation, spec, machine, state, seen, c.Prior.ConfigDigest.Value)
 	c.Next.Applied.Set(state.applied)
 	c.Next.NodeID.Set(state.nodeID)
+	c.Next.PendingReboot.Set(state.pendingReboot)
 	noteChanged(c.Operation, onlyNode, state)
 	hardware.Set(c.Operation, map[string]node.Hardware{onlyNode: state.hardware})
 	answered.Set(c.Operation, seen.Err == nil)
@@ -224,7 +233,7 @@ func (s *session) destroyApplyConfig(ctx context.Context, c *applyConfigCall) er
 
 	report, err := s.coordinator.Reset(ctx, rollout.ResetRequest{
 		Removals: []rollout.Removal{spec.removal(credentials, s.storedNodeState(c))}, Replaced: c.Replacing(), Timeout: c.Timeout(),
-		Endpoints: s.talosconfigEndpoints(c.Prior.ownCredentials),
+		Endpoints: s.talosconfigEndpoints(c.Prior.ownCredentials), EndsCluster: endsCluster.Get(c.Operation),
 	})
 	c.WarnAll(report.Warnings)
 

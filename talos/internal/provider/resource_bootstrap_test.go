@@ -124,7 +124,7 @@ func TestBadCredentialsFailAtPlan(t *testing.T) {
 			``:                           "no credentials",
 			`talos_config = "{ hunter2"`: "talos_config: ",
 			pemArguments(cluster.admin) + "\ntalos_config = \"x\"": "cannot be set together",
-			pemArguments(cluster.admin) + "\nwait_for = \"ever\"":  "use one of etcd, api, healthy",
+			pemArguments(cluster.admin) + "\nwait_for = \"ever\"":  "use one of etcd, api, nodes, healthy",
 		}
 
 		var hcl strings.Builder

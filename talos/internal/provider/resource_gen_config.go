@@ -22,6 +22,8 @@ type genConfigModel struct {
 	Nodes   attr.Of[[]nodeBlock] `attr:"node"`
 	NodeIDs attr.Map             `attr:"node_ids"`
 
+	PendingReboot attr.List `attr:"pending_reboot"`
+
 	SyncManifests attr.Bool `attr:"sync_manifests"`
 }
 

@@ -49,13 +49,13 @@ func (s *session) healthResource() sdkserver.Resource[healthModel] {
 }
 
 func waitForAttribute(byDefault health.Readiness) *schema.Schema {
-	return optionalString("What to wait for: `etcd`, `api` (Kubernetes answers; needs no CNI) or `healthy` " +
-		"(all the checks of `talosctl health`). Defaults to `" + string(byDefault) + "`.")
+	return optionalString("What to wait for: `etcd`, `api` (Kubernetes answers; needs no CNI), `nodes` (every Node is Ready) or `healthy` " +
+		"(the checks of `talosctl health`, which pass without a Ready Node if the CNI is `none`). Defaults to `" + string(byDefault) + "`.")
 }
 
 // request leaves out the member, which a plan may not know.
 func (r readiness) request(byDefault health.Readiness) (health.Request, error) {
-	waitFor, waitErr := problem.OneOf("wait_for", cmp.Or(r.WaitFor.Value, string(byDefault)), health.ReadyEtcd, health.ReadyAPI, health.ReadyHealthy)
+	waitFor, waitErr := problem.OneOf("wait_for", cmp.Or(r.WaitFor.Value, string(byDefault)), health.ReadyEtcd, health.ReadyAPI, health.ReadyNodes, health.ReadyHealthy)
 	controlPlanes, controlPlanesErr := addressesOf("control_plane_nodes", r.ControlPlaneNodes)
 
 	return health.Request{WaitFor: waitFor, ControlPlanes: controlPlanes}, errors.Join(waitErr, controlPlanesErr)

@@ -47,3 +47,33 @@ func TestHealthWaitsAtCreateAndOnTriggers(t *testing.T) {
 		assert.Equal(t, calls, controlPlane.Calls(""))
 	})
 }
+
+func TestWaitForNodesNeedsEveryNodeReady(t *testing.T) {
+	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
+		f := newFleet(t, s, asNodeBlocks, 1, 1)
+		f.patches = []string{`{ cluster = { network = { cni = { name = "none" } } } }`}
+		f.up()
+
+		waitFor := func(level string) {
+			f.more = resourceOn("talos_health", f.started[0], "talos_config = talos_gen_config.this.talos_config", "wait_for = "+acctest.Quote(level),
+				triggersArgument(level), timeoutsHCL(timeoutOfAtLeast(5), "create", "update"))
+			f.write()
+		}
+
+		waitFor("healthy")
+		f.Apply()
+
+		waitFor("nodes")
+		assert.Contains(t, f.Fails("apply"), "to be Ready")
+
+		f.InstallCNI()
+		require.NoError(t, f.Settle())
+		require.NoError(t, f.Kubernetes().Delete("/api/v1/nodes/"+f.started[1].Hostname()))
+		assert.Contains(t, f.Fails("apply"), "waiting for "+f.started[1].Address()+" to register its Node")
+
+		f.started[1].PowerOff()
+		f.started[1].PowerOn()
+		require.NoError(t, f.Settle())
+		f.Apply()
+	})
+}

@@ -65,7 +65,7 @@ func (s *session) imageResource() sdkserver.Resource[imageModel] {
 
 			"factory_url":  outputString("The factory that has the schematic."),
 			"schematic_id": outputString("The schematic's ID."),
-			"installer":    outputString("The installer image, for `install_image` and `talos_upgrade`. Empty for `equinixMetal`."),
+			"installer":    outputString("The installer image, for a node's `image`. Empty for `equinixMetal`."),
 			"iso":          outputString("URL of the ISO."),
 			"disk_image":   outputString("URL of the disk image, in the platform's usual format. Empty for a platform that has none."),
 			"pxe":          outputString("URL of the iPXE script."),

@@ -20,27 +20,30 @@ import (
 type upgradeModel struct {
 	connection
 
-	Image     attr.String `attr:"image"`
-	Drain     attr.Bool   `attr:"drain"`
-	Version   attr.String `attr:"version"`
-	Schematic attr.String `attr:"schematic"`
-	Installed attr.String `attr:"installed"`
+	Image      attr.String `attr:"image"`
+	Drain      attr.Bool   `attr:"drain"`
+	RebootMode attr.String `attr:"reboot_mode"`
+	Version    attr.String `attr:"version"`
+	Schematic  attr.String `attr:"schematic"`
+	Installed  attr.String `attr:"installed"`
 }
 
 type upgradeCall = sdkserver.Call[upgradeModel]
 
 func (s *session) upgradeResource() sdkserver.Resource[upgradeModel] {
 	return sdkserver.Resource[upgradeModel]{
-		Description: "Keeps a node on a Talos release, as `talosctl upgrade` does. Control planes upgrade one at a time, and a node " +
+		Description: "Keeps a node on a Talos release, as `talosctl upgrade` does. It is for nodes whose config is managed elsewhere: " +
+			"`talos_apply_config` and `node` blocks have an `image` of their own. Control planes upgrade one at a time, and a node " +
 			"that runs the release already is left alone. Destroying the resource changes nothing on the node.",
 		Schema: connectionSchema().With(sdkserver.Schema{
 			"image": requiredString("Installer image, with a tag, a digest or both. The tag gives the version, and an Image Factory " +
 				"path the schematic. An image whose name gives no version is installed once to find out."),
 			"drain": withDefault(optionalBool("Cordon the node and evict its pods first, waiting on disruption budgets. "+
 				"Defaults to true. Before 1.13, Talos also makes a short drain of its own."), true),
-			"version":   outputString("The Talos version that the node runs."),
-			"schematic": outputString("The Image Factory schematic that the node runs, if any."),
-			"installed": outputString("The version and schematic that `image` gave the node. A node that runs anything else has drifted."),
+			"reboot_mode": rebootModeAttribute(),
+			"version":     outputString("The Talos version that the node runs."),
+			"schematic":   outputString("The Image Factory schematic that the node runs, if any."),
+			"installed":   outputString("The version and schematic that `image` gave the node. A node that runs anything else has drifted."),
 		}),
 		Timeouts: sdkserver.Timeouts{Create: true, Update: true, Default: 30 * time.Minute},
 		Plan:     s.planUpgrade,
@@ -51,26 +54,26 @@ func (s *session) upgradeResource() sdkserver.Resource[upgradeModel] {
 }
 
 func (s *session) planUpgrade(ctx context.Context, c *upgradeCall) error {
-	connectionErr := s.checkConnection(c.Prior.connection, c.Config.connection)
+	_, modeErr := parseRebootMode("reboot_mode", c.Next.RebootMode)
+	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
+	request, imageErr := upgradeRequest(c, machine)
+	argumentErr := errors.Join(s.checkConnection(c.Prior.connection, c.Config.connection), modeErr, s.planner.KeepImage(request.Machine))
 
 	edited := c.Creating() || !c.Next.Image.Equal(c.Prior.Image) || c.Next.movedFrom(c.Prior.nodeAddress)
 	if !edited && c.Prior.runningRelease() == c.Prior.installedRelease() {
-		return connectionErr
+		return argumentErr
 	}
 
 	attr.SetUnknown(&c.Next.Version, &c.Next.Schematic, &c.Next.Installed)
-
-	machine := s.plannedMachine(c.Prior.connection, c.Config.connection)
 
 	if !c.Next.Image.IsKnown() {
 		s.planner.Upgrade(machine, "")
 		warnUnpreviewed(c.Operation, machine, "its image is known only after apply")
 
-		return connectionErr
+		return argumentErr
 	}
 
-	request, err := upgradeRequest(c, machine)
-	if err := errors.Join(connectionErr, err); err != nil {
+	if err := errors.Join(argumentErr, imageErr); err != nil {
 		return err
 	}
 
@@ -163,7 +166,8 @@ func (s *session) readUpgrade(ctx context.Context, c *upgradeCall) error {
 
 func upgradeRequest(c *upgradeCall, machine observe.Machine) (rollout.UpgradeRequest, error) {
 	image, err := node.ParseImage(c.Next.Image.Value)
-	request := rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: machine, Image: image}, Drain: c.Next.Drain.Value, Timeout: c.Timeout()}
+	request := rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: machine}, Drain: c.Next.Drain.Value, Timeout: c.Timeout()}
+	request.Image, request.RebootMode = image, node.RebootMode(c.Next.RebootMode.Value)
 
 	if previous, err := node.ParseImage(c.Prior.Image.Value); err == nil && !c.Next.movedFrom(c.Prior.nodeAddress) {
 		request.Previous = &preflight.Installation{Image: previous, Release: c.Prior.installedRelease()}

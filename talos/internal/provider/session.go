@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"errors"
 	"time"
 
 	"terraform-provider-talos/talos/internal/attr"
@@ -16,6 +17,7 @@ import (
 
 type providerModel struct {
 	factoryArguments
+	guardArguments
 
 	TalosConfig     attr.String `attr:"talos_config"`
 	TalosConfigPath attr.String `attr:"talos_config_path"`
@@ -28,7 +30,7 @@ type providerModel struct {
 }
 
 func providerSchema() sdkserver.Schema {
-	return factorySchema().With(sdkserver.Schema{
+	return factorySchema().With(guardsSchema(), sdkserver.Schema{
 		"talos_config": secret(optionalString(
 			"Text of a talosconfig, for resources that have no credentials of their own, and for imports.")),
 		"talos_config_path": optionalString(
@@ -103,10 +105,15 @@ func (s *session) configure(config providerModel, options Options) error {
 		return err
 	}
 
+	guards, err := config.guards()
+	if err != nil {
+		return errors.New(err.Error()) // As one, since the mux passes on only a provider's first error.
+	}
+
 	s.config, s.factory, s.reveal = config, factory, reveal
 	s.coordinator = rollout.NewCoordinator(rollout.Options{
 		MaxUnavailable: config.MaxUnavailable.Value, Pace: options.Pace, KubernetesEndpoint: config.KubernetesEndpoint.Value, DeadNodes: deadNodes,
-		Run: options.Run, Folder: lock.FindFolder(options.Temp),
+		Guards: guards, Run: options.Run, Folder: lock.FindFolder(options.Temp),
 	})
 	s.planner = plan.New(s.coordinator)
 

@@ -148,6 +148,7 @@ func TestGenConfigWithEachArgumentUnknown(t *testing.T) {
 			"node.config_patch": `["machine: {nodeLabels: {e: ${local.round}}}"]`, "node.insecure": "true",
 			"node.cert_fingerprint": "[" + ownFingerprint + "]", "node.reset_on_destroy": "false", "node.wipe": `"state"`,
 			"node.maintenance_address": ownNode, "node.drain": "false", "sync_manifests": "false",
+			"node.image": `"` + stockInstaller + `:v1.13.9"`, "node.reboot_mode": `"default"`, "node.user_disks_to_wipe": `[""]`,
 		}
 
 		const dynamicBlock = `resource "talos_gen_config" "dynamic" {
@@ -207,6 +208,7 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 				"config": `file("worker.yaml")`, "config_wo": `""`, "config_patch": patch, "allow_unknown_kinds": `["FutureConfig"]`,
 				"role": `"worker"`, "mode": `"auto"`, "insecure": "false", "cert_fingerprint": `[""]`,
 				"reset_on_destroy": "false", "wipe": `"state"`, "maintenance_address": ownNode, "drain": "false", "sync_manifests": "false",
+				"image": `"` + stockInstaller + `:v1.13.9"`, "reboot_mode": `"default"`, "user_disks_to_wipe": `[""]`,
 			}),
 			"resource talos_bootstrap": connectedTo(address, map[string]string{
 				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`,
@@ -247,14 +249,16 @@ func TestOperationsWithEachArgumentUnknown(t *testing.T) {
 			"resource talos_etcd_snapshot": connectedTo(controlPlane, map[string]string{
 				"path": acctest.Quote(filepath.Join(s.Dir, "etcd.snapshot")), "triggers": `{round = local.round}`,
 			}),
-			"resource talos_reboot": connectedTo(worker, map[string]string{"triggers": `{round = "always"}`, "drain": "false"}),
+			"resource talos_reboot": connectedTo(worker, map[string]string{
+				"triggers": `{round = "always"}`, "drain": "false", "mode": `"default"`, "only_if_pending": "false",
+			}),
 			"resource talos_upgrade": connectedTo(worker, map[string]string{
-				"image": `"` + stockInstaller + `:${local.round == "one" ? "v1.13.5" : "v1.13.9"}"`, "drain": "false",
+				"image": `"` + stockInstaller + `:${local.round == "one" ? "v1.13.5" : "v1.13.9"}"`, "drain": "false", "reboot_mode": `"default"`,
 			}),
 		})
 		assert.Equal(t, "v1.13.9", cluster.workers[0].Version())
 		assert.Equal(t, 1, cluster.workers[0].Calls("LifecycleService/Upgrade"))
-		assert.Equal(t, 11, cluster.workers[0].Reboots(), "one for each talos_reboot, and the upgrade's")
+		assert.Equal(t, 13, cluster.workers[0].Reboots(), "one for each talos_reboot, and the upgrade's")
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/parallel"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/safety"
 )
 
@@ -39,13 +40,18 @@ func Modes() []Mode {
 // MayStage reports whether a node can be done in this mode while its config waits for the next boot.
 func (m Mode) MayStage() bool { return m == ModeStaged || m == ModeStagedIfReboot }
 
-// Change is the config that one node should have.
+// Change is the config that one node should have, and with an Image also the Talos.
 type Change struct {
 	observe.Machine
 	Config string
 	Mode   Mode
-	// Drain empties the node before a reboot.
-	Drain bool
+	// Drain empties the node before a reboot, and DrainForUpgrade before one into its Image.
+	Drain, DrainForUpgrade bool
+	RebootMode             node.RebootMode
+	// Previous is what its last image turned out to be, if that is known.
+	Previous *preflight.Installation
+	// UnknownImage is set in a plan that does not know its Image yet.
+	UnknownImage bool
 	// SyncUserManifests has an edit of the inline or extra manifests applied to Kubernetes.
 	SyncUserManifests bool
 	// Insecure lets the config go over unverified TLS if the node proves to be in maintenance mode.

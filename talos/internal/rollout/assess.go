@@ -26,6 +26,14 @@ type step struct {
 	trial     bool // try it before sending it in mode
 	reboots   bool // by itself in mode ApplyReboot, and otherwise on request
 
+	// upgrade is set if the step's reboot is that of an upgrade. With talosFirst, that upgrade comes in the step's place.
+	upgrade    *upgrade
+	talosFirst bool
+
+	// held are the node's configs before the step, and pending what they wait for.
+	held    node.Configs
+	pending observe.Pending
+
 	// signed is set for a worker that gets other CAs, once a control plane was seen with them.
 	signed bool
 	// cutOff is set for a worker whose kubelet no API server accepts, and a step that only ends that. It has no more to lose.
@@ -37,11 +45,16 @@ type step struct {
 func (s *step) staged() bool { return s.mode == node.ApplyStaged && !s.reboots }
 
 func (s *step) effect() safety.Effect {
+	paths := s.paths
+	if s.upgrade != nil {
+		paths = append(s.upgrade.operation().effect.Paths, paths...)
+	}
+
 	if s.staged() {
 		return safety.Effect{}
 	}
 
-	return safety.ConfigEffect(s.paths, s.next.Role() == machineconfig.ControlPlane, s.reboots)
+	return safety.ConfigEffect(paths, s.next.Role() == machineconfig.ControlPlane, s.reboots)
 }
 
 // assess reads the node and gives the step to its config, or nil if it is there. With holdKubelet, an upgrade of the
@@ -57,7 +70,7 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		return nil, found.Err().WithHint("set insecure = true unless it is set, and plan again, so that it gets a first config")
 	}
 
-	s := &step{config: u.change.Config, next: u.wanted}
+	s := &step{config: u.change.Config, next: u.wanted, held: configs}
 
 	s.active, err = observe.ParseConfig(u.Target, configs.Active)
 	if err != nil {
@@ -68,7 +81,15 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		return nil, err
 	}
 
-	u.phase = needsConfig
+	if err = u.assessImage(ctx); err != nil {
+		return nil, err
+	}
+
+	if s.pending, err = observe.ReadPending(ctx, u.client, configs); err != nil {
+		return nil, err
+	}
+
+	u.phase, u.pendingReboot = needsConfig, s.pending.Reboot()
 
 	if holdKubelet && u.holdsKubelet(s.active) {
 		u.phase = needsKubelet
@@ -98,8 +119,13 @@ func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
 		return nil, err
 	}
 
-	if err = u.chooseMode(ctx, s); err != nil {
+	switch err = u.chooseMode(ctx, s); {
+	case u.talosGoesFirst(err):
+		return &step{active: s.active, next: s.active, unplanned: s.unplanned, reboots: true, upgrade: u.upgrade, talosFirst: true}, nil
+	case err != nil:
 		return nil, err
+	case u.upgrade != nil && (s.reboots || s.staged() || len(s.bootOnly) > 0):
+		s.mode, s.reboots, s.trial, s.upgrade = node.ApplyStaged, true, false, u.upgrade
 	}
 
 	return s, u.assessKubelet(ctx, s)
@@ -155,6 +181,7 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 	s.mode = node.ApplyNoReboot
 
 	switch {
+	case u.onlyNamesImage(s) && !needsReboot:
 	case mode == ModeStagedIfReboot && needsReboot && u.moves():
 		return invalid{node.Errorf(u.Target, "cannot move to %s in mode %q: the change needs a reboot, so it would stay at its old address", u.destination, mode).
 			WithHint("use another mode for this change")}
@@ -178,8 +205,9 @@ func (u *update) chooseMode(ctx context.Context, s *step) error {
 
 		s.mode, s.reboots = node.ApplyReboot, true
 
-		// From 1.14 an apply never reboots. Staging first keeps the reboot pending if the rollout is interrupted.
-		if talos.AtLeast(1, 14) {
+		// An apply cannot choose how it reboots, and from 1.14 never does. Staging first keeps the reboot pending if the
+		// rollout is interrupted.
+		if talos.AtLeast(1, 14) || u.rebootMode == node.RebootPowerCycle {
 			s.mode = node.ApplyStaged
 		}
 	default:

@@ -130,7 +130,7 @@ func endlessWaits() map[string]func(*fixture) wait {
 			require.NoError(f.t, err)
 
 			return func(ctx context.Context) error {
-				_, _, err := f.Upgrade(ctx, rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.machine(n), Image: image}, Drain: true, Timeout: forever})
+				_, _, err := f.Upgrade(ctx, rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.running(n, image)}, Drain: true, Timeout: forever})
 
 				return err
 			}

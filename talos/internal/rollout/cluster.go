@@ -33,7 +33,7 @@ type cluster struct {
 
 	controlPlaneLock *lock.Queue // held while a control plane changes
 	workerSlots      *lock.Queue // held while a worker is disrupted
-	admission        *lock.Queue // held from the look at the workers until one is admitted, so that no two take the last room
+	admission        *lock.Queue // held from the look at a budget until a node is admitted, so that no two take the last room
 	manifests        *lock.Queue
 
 	founder     atomic.Pointer[founder] // set under controlPlaneLock
@@ -87,6 +87,11 @@ func (c *cluster) stop(target node.Target) error {
 	default:
 		return nil
 	}
+}
+
+// labels describe the nodes that have been admitted, in any process, and are in their turns.
+func (c *cluster) labels() []string {
+	return slices.Concat(c.workerSlots.Labels(), c.controlPlaneLock.Labels())
 }
 
 // addTried adds paths whose change a healthy worker has survived, and gives all of them.

@@ -20,7 +20,8 @@ type Options struct {
 	MaxUnavailable int
 	// Pace is RealPace unless it is set.
 	Pace Pace
-	// KubernetesEndpoint and DeadNodes are as in observe.Run.
+	// Guards, KubernetesEndpoint and DeadNodes are as in observe.Run.
+	Guards             observe.Guards
 	KubernetesEndpoint string
 	DeadNodes          []node.Address
 	// Run is the same for the provider aliases of one command, and for no others. It is a file name.
@@ -51,7 +52,7 @@ func NewCoordinator(options Options) *Coordinator {
 	}
 
 	return &Coordinator{
-		Run:    &observe.Run{DeadNodes: options.DeadNodes, KubernetesEndpoint: options.KubernetesEndpoint, Stable: pace.Stable},
+		Run:    &observe.Run{Guards: options.Guards, DeadNodes: options.DeadNodes, KubernetesEndpoint: options.KubernetesEndpoint, Stable: pace.Stable},
 		Roster: roster.New(folder, cmp.Or(options.Run, rand.Text())), keys: lock.Keys{Folder: folder},
 		maxUnavailable: max(options.MaxUnavailable, 1), pace: pace, clusters: map[string]*cluster{},
 	}

@@ -216,6 +216,14 @@ func (f *fixture) config(role machineconfig.Role, patch string) string {
 
 func (f *fixture) machine(n *talostest.Node) observe.Machine { return f.via(n.Endpoint(), n.Address()) }
 
+// running is the machine with the image that it is to run.
+func (f *fixture) running(n *talostest.Node, image node.Image) observe.Machine {
+	m := f.machine(n)
+	m.Image = image
+
+	return m
+}
+
 func (f *fixture) via(endpoint, address string) observe.Machine {
 	target, err := node.NewTarget(endpoint, address)
 	require.NoError(f.t, err)
@@ -293,7 +301,7 @@ func (f *fixture) assertHave(patch string, nodes ...*talostest.Node) {
 
 	for _, n := range nodes {
 		// Equal would print the secrets.
-		assert.True(f.t, n.Config() == f.config(f.roles[n], patch), "node %s should run the config with %q", n.Address(), patch)
+		assert.True(f.t, observe.Unmarked(n.Config()) == f.config(f.roles[n], patch), "node %s should run the config with %q", n.Address(), patch)
 	}
 }
 

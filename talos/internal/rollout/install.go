@@ -76,8 +76,13 @@ func (u *update) install(ctx context.Context, behind *machineconfig.Config) erro
 			return err
 		}
 
-		if u.booted, u.phase = true, finished; config != u.change.Config {
+		switch u.booted = true; {
+		case config != u.change.Config:
 			u.phase = needsKubelet
+		case u.Image.IsSet() && u.outcome != Assumed:
+			u.phase = needsConfig // One that had Talos on its disk has run no installer.
+		default:
+			u.phase = finished
 		}
 
 		return nil
@@ -115,6 +120,11 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 	// What answers in maintenance mode after this is a failed install only if it is this machine.
 	if u.learnHardware(ctx, insecure) != nil {
 		return errNotTaken
+	}
+
+	if u.Image.IsSet() {
+		disks, err := insecure.Disks(ctx)
+		u.ranInstaller = err == nil && !disks.Installed
 	}
 
 	if u.controlPlane() {

@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/progress"
 	"terraform-provider-talos/talos/internal/retry"
 )
@@ -34,14 +35,18 @@ type job struct {
 	// origin and destination are set if its config moves it.
 	origin, destination node.Target
 
-	outcome     Outcome
-	sawHardware bool   // Hardware is what the machine showed in this job
-	installed   bool   // it was sent a first config
-	disrupted   bool   // it was sent something that it may not come back from
-	holds       string // as in Finding
-	cordon      *cordon
-	warnings    []string
-	err         error
+	rebootMode node.RebootMode
+
+	outcome       Outcome
+	sawHardware   bool                    // Hardware is what the machine showed in this job
+	installed     bool                    // it was sent a first config
+	disrupted     bool                    // it was sent something that it may not come back from
+	holds         string                  // as in Finding
+	pendingReboot bool                    // likewise
+	installation  *preflight.Installation // likewise
+	cordon        *cordon
+	warnings      []string
+	err           error
 }
 
 func (c *Coordinator) newJob(m observe.Machine, timeout time.Duration) (*job, error) {

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -51,9 +52,9 @@ func (u *update) checkVersions(ctx context.Context, active, next *machineconfig.
 		if err != nil {
 			return err
 		}
-		if problem := preflight.Unsupported(talos, change[1]); problem != nil {
-			return invalid{node.Errorf(u.Target, "%v", problem).WithHint("set kubernetes_version to one that it supports, or upgrade Talos first: " +
-				"for both in one apply, add depends_on = [the node's talos_upgrade] to this resource")}
+		if problem := preflight.Unsupported(cmp.Or(u.Image.Version, talos), change[1]); problem != nil {
+			return invalid{node.Errorf(u.Target, "%v", problem).WithHint("set kubernetes_version to one that it supports, or upgrade Talos in the same apply: " +
+				"set image, or add depends_on = [the node's talos_upgrade] to this resource")}
 		}
 	}
 	if from.SameMinors(to) || !safety.Moves(from.APIServer, to.APIServer) && !safety.Moves(from.Kubelet, to.Kubelet) {

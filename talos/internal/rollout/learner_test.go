@@ -24,7 +24,7 @@ func (f *fixture) upgrade(n *talostest.Node, version string, timeout time.Durati
 	image, err := node.ParseImage("ghcr.io/siderolabs/installer:" + version)
 	require.NoError(f.t, err)
 
-	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.machine(n), Image: image}, Timeout: timeout})
+	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.running(n, image)}, Timeout: timeout})
 
 	return err
 }

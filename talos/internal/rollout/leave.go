@@ -36,7 +36,7 @@ func (r *removal) remove(ctx context.Context) error {
 		wanted := r.request.Replaced || len(r.staying()) > 0 ||
 			slices.ContainsFunc(r.coordinator.Roster.In(r.cluster.files.Cluster), func(c *roster.Claim) bool { return c.Fate == roster.Bootstrap })
 
-		prepare := r.drain(r.inState.Drain && r.undone == nil, "reset")
+		prepare := r.drain(r.inState.Drain && r.undone == nil && !r.request.EndsCluster, "reset")
 		if r.controlPlane() && len(prepare) > 0 {
 			drain := prepare[0]
 			// The pods of the last control plane have nowhere to go.
@@ -49,7 +49,8 @@ func (r *removal) remove(ctx context.Context) error {
 		}
 
 		return r.perform(ctx, operation{
-			controlPlane: r.controlPlane(), effect: safety.Effect{Leaves: true}, wanted: wanted, assess: r.assess, prepare: prepare, commit: r.depart,
+			controlPlane: r.controlPlane(), effect: safety.Effect{Leaves: true}, wanted: wanted, unguarded: r.request.EndsCluster,
+			assess: r.assess, prepare: prepare, commit: r.depart,
 		})
 	}))
 }
@@ -75,13 +76,13 @@ func (r *removal) assess(ctx context.Context) error {
 
 // departureOf chooses between a graceful reset, which drains and leaves etcd, and a plain one.
 func (r *removal) departureOf(before *baseline) departure {
-	d := departure{bootID: before.bootID, options: node.ResetOptions{SystemDisk: r.inState.Wipe == WipeSystemDisk}}
+	d := departure{bootID: before.bootID, options: node.ResetOptions{SystemDisk: r.inState.Wipe == WipeSystemDisk, UserDisks: r.inState.UserDisks}}
 	others := slices.ContainsFunc(before.Etcd.Members, func(member node.EtcdMember) bool { return member.ID != before.Etcd.Own.ID && !member.Learner })
 
 	switch {
 	case !r.controlPlane():
-		// Without Kubernetes, a drain only waits out its own timeout.
-		d.options.Graceful = before.Status.Running() && before.Faults[safety.Readiness] == ""
+		// Without Kubernetes, or with nowhere for the pods to go, a drain only waits out its own timeout.
+		d.options.Graceful = !r.request.EndsCluster && before.Status.Running() && before.Faults[safety.Readiness] == ""
 	case before.Etcd.State == observe.Outside:
 		// A node that is about to join again leaves if it has by then.
 		d.options.Graceful = r.undone != nil && r.undone.memberID != 0

@@ -59,7 +59,7 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 		}
 
 		assert.Equal(t, []observe.Observation{
-			{Active: base, Staged: f.config(machineconfig.Worker, rebootPatch)},
+			{Active: base, Staged: f.config(machineconfig.Worker, rebootPatch), PendingReboot: true},
 			{Active: newer},
 			{Active: base, StagedUnknown: true},
 			{Maintenance: true},

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
-
-	"github.com/siderolabs/gen/xslices"
 
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
@@ -76,12 +75,18 @@ func (c *Coordinator) Outlook(ctx context.Context, m observe.Machine, controlPla
 		return nil
 	}
 
-	// The apply removes dead nodes first, and has the time to see pods stay up and to wait out a join.
-	facts.JoinsOverdue, facts.Others = true, xslices.Filter(facts.Others, func(other safety.Node) bool {
-		return !other.Dead && safety.SameMachine(other.Machine, self.Machine) != safety.Yes
-	})
-	for i := range facts.Others {
-		facts.Others[i].Settling = false
+	// The apply removes dead nodes and lifts leftover cordons first, and has the time to see pods and gates stay up and to wait out a join.
+	others := facts.Others
+	facts.JoinsOverdue, facts.Others, facts.Gates = true, nil, slices.Clone(facts.Gates)
+	for _, other := range others {
+		if other.Settling, other.Drained = false, false; safety.SameMachine(other.Machine, self.Machine) == safety.Yes {
+			self.Unselected = other.Unselected
+		} else if !other.Dead {
+			facts.Others = append(facts.Others, other)
+		}
+	}
+	for i := range facts.Gates {
+		facts.Gates[i].Settling = false
 	}
 	return &roster.Outlook{Node: self.Node, Effect: effect, Facts: facts}
 }
@@ -111,9 +116,16 @@ func (u *update) preview(ctx context.Context) (none safety.Effect, _ error) {
 		return none, err
 	case err != nil && !node.Is(err, node.Maintenance):
 		// A machine of another cluster takes no config.
-		if risk := u.change.Mode.UnaskedRisk(u.change.New && !node.Is(err, node.ForeignCA)); risk != "" {
+		if risk := u.change.UnaskedRisk(u.change.New && !node.Is(err, node.ForeignCA)); risk != "" {
 			u.warnf("%s; it could not be asked (%s)", risk, node.Problem(err))
 		}
+	case err == nil && u.upgrade != nil:
+		if u.describeUpgrade(ctx); s != nil && s.talosFirst {
+			u.warnf("may reboot again; its present Talos does not take the config, so that is checked after its upgrade")
+		} else if s != nil {
+			u.describe(ctx, s)
+		}
+		return u.upgrade.operation().effect, nil
 	case err == nil && s != nil:
 		u.describe(ctx, s)
 		return s.effect(), nil
@@ -135,6 +147,7 @@ func (u *update) describe(ctx context.Context, s *step) {
 	}
 
 	switch {
+	case s.upgrade != nil: // That has announced the reboot.
 	case s.reboots && len(s.bootOnly) > 0:
 		u.warnf("will reboot to take this change, as Talos reads these only at boot: %s", ListPaths(s.bootOnly))
 	case s.reboots:
@@ -159,8 +172,8 @@ func (u *update) describe(ctx context.Context, s *step) {
 
 // UnaskedRisk says what a config may do to a node that the plan could not ask, or is "" for nothing of note.
 // The summary of a node that is new to state has nothing to be compared with, so there every change is unseen.
-func (m Mode) UnaskedRisk(isNew bool) string {
-	switch mayReboot := m == "" || m == ModeAuto || m == ModeReboot; {
+func (c Change) UnaskedRisk(isNew bool) string {
+	switch mayReboot := c.Mode == "" || c.Mode == ModeAuto || c.Mode == ModeReboot || c.Image.IsSet() || c.UnknownImage; {
 	case isNew && mayReboot:
 		return "whatever it runs will be overwritten, and it may reboot"
 	case isNew:

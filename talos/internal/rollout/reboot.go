@@ -19,6 +19,9 @@ var RebootEffect = safety.Effect{Paths: []string{"(reboot)"}, Reboots: true}
 type RebootRequest struct {
 	observe.Machine
 	Drain bool
+	Mode  node.RebootMode
+	// OnlyIfPending leaves a node alone unless some of its config waits for the next boot.
+	OnlyIfPending bool
 	// Timeout bounds each step, and does not count time in the queue.
 	Timeout time.Duration
 }
@@ -31,20 +34,36 @@ func (c *Coordinator) Reboot(ctx context.Context, request RebootRequest) (Report
 	}
 
 	j := jobs[0]
-	j.err = j.restart(ctx, operation{
+	op := operation{
 		effect: RebootEffect, prepare: j.drain(request.Drain, "rebooted"),
 		commit: func(ctx context.Context, before *baseline) error {
-			return j.awaitReboot(ctx, before, j.client.Reboot(ctx))
+			return j.awaitReboot(ctx, before, j.client.Reboot(ctx, request.Mode))
 		},
-	})
+	}
+
+	if request.OnlyIfPending {
+		op.assess = func(ctx context.Context) error {
+			pending, err := observe.RebootPending(ctx, j.client)
+			if err == nil && !pending {
+				j.outcome = Done
+			}
+			return err
+		}
+	}
+
+	j.err = j.restart(ctx, op)
 	return report(j)
 }
 
-// restart performs an operation on a node whose role only the node can say, and then confirms it.
+// restart performs an operation on a node whose role only the node can say, and then confirms it. A node with nothing
+// to do does not queue, nor does it need a healthy cluster.
 func (j *job) restart(ctx context.Context, op operation) error {
 	if err := j.poll(ctx, func(ctx context.Context) error {
 		active, err := observe.ActiveConfig(ctx, j.client)
-		if op.controlPlane = err == nil && active.Role() == machineconfig.ControlPlane; node.IsRetryable(err) {
+		if op.controlPlane = err == nil && active.Role() == machineconfig.ControlPlane; err == nil && op.assess != nil {
+			err = op.assess(ctx)
+		}
+		if node.IsRetryable(err) {
 			return cmp.Or(j.cluster.stop(j.Target), err)
 		}
 		return err

@@ -20,6 +20,7 @@ type baseline struct {
 	observe.Health
 	effect safety.Effect
 	unwell bool
+	gated  bool // a gate guards it
 	bootID string
 	sent   time.Time
 }

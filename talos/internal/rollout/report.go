@@ -8,6 +8,7 @@ import (
 
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 )
 
 // Outcome is what became of one node.
@@ -40,6 +41,10 @@ type Finding struct {
 	Installed bool          // it was sent a first config
 	// Holds is the digest of a config that it turned out to run, against what the plan said.
 	Holds string
+	// PendingReboot is set if some of its config waits for the next boot.
+	PendingReboot bool
+	// Installation is set once it was seen to run its image.
+	Installation *preflight.Installation
 }
 
 // newJobs gives a job for each machine. After an error it gives the report in which nothing was done.
@@ -63,7 +68,9 @@ func report(jobs ...*job) (summary Report, _ error) {
 	for _, j := range jobs {
 		j.close()
 		summary.Outcomes = append(summary.Outcomes, j.outcome)
-		summary.Findings = append(summary.Findings, Finding{NodeID: j.NodeID, Hardware: j.Hardware, Installed: j.installed, Holds: j.holds})
+		summary.Findings = append(summary.Findings, Finding{
+			NodeID: j.NodeID, Hardware: j.Hardware, Installed: j.installed, Holds: j.holds, PendingReboot: j.pendingReboot, Installation: j.installation,
+		})
 		summary.Warnings = append(summary.Warnings, j.warnings...)
 
 		if errors.As(j.err, new(stopped)) || errors.As(j.err, new(refusal)) && errors.Is(j.err, context.Canceled) {

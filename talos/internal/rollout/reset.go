@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/siderolabs/gen/xslices"
@@ -19,7 +20,7 @@ import (
 	"terraform-provider-talos/talos/internal/safety"
 )
 
-// Wipe is how much a reset erases. User disks are never touched.
+// Wipe is how much of the system disk a reset erases.
 type Wipe string
 
 // The scopes of a wipe.
@@ -32,6 +33,8 @@ const (
 type Removal struct {
 	observe.Machine
 	Wipe Wipe // "" for a node that is only forgotten, unless it is dead
+	// UserDisks are wiped with it.
+	UserDisks []string
 	// Role is the one in state. A node that answers with another is not reset.
 	Role machineconfig.Role
 	// Drain empties the node before its reset.
@@ -42,6 +45,30 @@ type Removal struct {
 
 // Wipes reports whether the node is reset.
 func (r Removal) Wipes() bool { return r.Wipe != "" }
+
+// Scope says in a plan what is wiped.
+func (r Removal) Scope() string {
+	if len(r.UserDisks) == 0 {
+		return string(r.Wipe)
+	}
+	return string(r.Wipe) + ", and all data on " + strings.Join(r.UserDisks, " and ")
+}
+
+// CheckDisks refuses what Talos would, but only after the drain and the removal from etcd.
+func (r Removal) CheckDisks(ctx context.Context, c *node.Client) error {
+	if len(r.UserDisks) == 0 {
+		return nil
+	}
+
+	disks, err := c.Disks(ctx)
+	for _, disk := range r.UserDisks {
+		if err == nil && !slices.Contains(disks.User, disk) {
+			return node.Errorf(r.Target, "has no user disk %s to wipe", disk).
+				WithHint("apply a user_disks_to_wipe that names only these: " + cmp.Or(strings.Join(disks.User, ", "), "none"))
+		}
+	}
+	return err
+}
 
 // Staying is a node that the HCL keeps.
 type Staying struct {
@@ -58,6 +85,8 @@ type ResetRequest struct {
 	Staying []Staying
 	// Replaced is set if a create of the same resource follows.
 	Replaced bool
+	// EndsCluster is set if every machine of the cluster goes, so that neither pods nor gates are waited for.
+	EndsCluster bool
 	// Refusal, if set, is the error for a machine that turns out to need its wipe.
 	Refusal error
 	// Endpoints are those of the talosconfig.
@@ -246,6 +275,9 @@ func (r *removal) find(ctx context.Context) error {
 		return node.Errorf(r.Target, "was not reset, because it is another machine: a %s, where state has a %s", active.Role(), r.inState.Role)
 	case !r.inState.HasID(r.NodeID):
 		return node.Errorf(r.Target, "was not reset, because it is another machine than the one in state")
+	}
+	if err = r.inState.CheckDisks(ctx, r.client); err != nil {
+		return err
 	}
 
 	r.announce(observe.Named{Machine: r.Machine, ControlPlane: active.Role() == machineconfig.ControlPlane, Leaving: true})

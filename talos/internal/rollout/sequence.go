@@ -20,6 +20,8 @@ type operation struct {
 	effect       safety.Effect
 	// whole is set if the request names every control plane of the HCL, and wanted if the cluster is to outlive it.
 	whole, wanted bool
+	// unguarded is set where no workload is at stake: the node is new, or its whole cluster goes.
+	unguarded bool
 	// assess runs in the node's turn, before each admission. It ends the operation by setting the outcome to Done.
 	assess func(context.Context) error
 	// prepare is slow work that leaves the node up, such as a pull, a drain or an install.
@@ -47,7 +49,28 @@ func (j *job) perform(ctx context.Context, op operation) error {
 	}
 	defer turn.Leave()
 
-	return j.cluster.record(j.Target, errors.Join(a.carryOut(ctx), j.uncordon(ctx)))
+	err = errors.Join(a.carryOut(ctx), j.uncordon(ctx))
+	if a.committed && op.effect.Disrupts() {
+		j.cluster.RestartGates(a.before.Node)
+	}
+	if err == nil && a.committed {
+		err = a.awaitGates(ctx)
+	}
+	return j.cluster.record(j.Target, err)
+}
+
+// awaitGates keeps the turn until the workloads have recovered too. That needs the cordon lifted. Two nodes that were
+// down may let them recover only together.
+func (a *admission) awaitGates(ctx context.Context) error {
+	if !a.before.gated || a.before.unwell || a.effect.Leaves {
+		return nil
+	}
+
+	return a.poll(ctx, func(ctx context.Context) error {
+		verdict := safety.Passes(a.before.Node, a.cluster.ReadGates(ctx, a.cluster.FindControlPlane(ctx, a.Machine))...)
+		verdict.Reason = "back, but keeps its turn, as " + verdict.Reason
+		return errorOf(a.Target, verdict)
+	})
 }
 
 // admission is one operation on its way past the rules.
@@ -57,6 +80,7 @@ type admission struct {
 	// before is set at the first admission. The node must end as well as it was then.
 	before      *baseline
 	held, stuck stopwatch
+	committed   bool
 }
 
 func (a *admission) carryOut(ctx context.Context) error {
@@ -78,7 +102,7 @@ func (a *admission) carryOut(ctx context.Context) error {
 		return nil
 	}
 
-	a.disrupted, a.before.sent = a.disrupted || a.effect.Disrupts(), time.Now()
+	a.committed, a.disrupted, a.before.sent = true, a.disrupted || a.effect.Disrupts(), time.Now()
 	if err := a.commit(ctx, a.before); err != nil || a.effect.Leaves {
 		return err
 	}
@@ -121,18 +145,15 @@ func (a *admission) admit(ctx context.Context, turn *lock.Turn) (err error) {
 }
 
 func (a *admission) askRules(ctx context.Context, turn *lock.Turn, now *baseline) error {
-	var labels []string
-	if !a.controlPlane {
-		if a.before == nil {
-			looking, err := a.enter(ctx, a.cluster.admission, nil)
-			if err != nil {
-				return node.Pending(a.Target, waitingForTurn)
-			}
-			defer looking.Leave()
+	if a.before == nil && (!a.controlPlane || len(a.cluster.Pools) > 0) {
+		looking, err := a.enter(ctx, a.cluster.admission, nil)
+		if err != nil {
+			return node.Pending(a.Target, waitingForTurn)
 		}
-		labels = a.cluster.workerSlots.Labels()
+		defer looking.Leave()
 	}
 
+	labels := a.cluster.labels()
 	self, facts, err := a.observe(ctx, a.controlPlane)
 	if err != nil {
 		return err
@@ -141,7 +162,7 @@ func (a *admission) askRules(ctx context.Context, turn *lock.Turn, now *baseline
 	facts.Shrunk, facts.Wanted, facts.JoinsOverdue = a.cluster.shrunk.Load() && !a.whole, a.wanted, a.held.elapsed() > a.pace.Join
 	facts.Watch, facts.Timeout = a.pace.watch(self, a.effect).Seconds(), a.timeout.Seconds()
 	for _, label := range labels {
-		if other := (safety.Node{Busy: true}); json.Unmarshal([]byte(label), &other.Machine) == nil && safety.SameMachine(other.Machine, self.Machine) == safety.No {
+		if other := (safety.Node{}); json.Unmarshal([]byte(label), &other) == nil && safety.SameMachine(other.Machine, self.Machine) == safety.No {
 			facts = facts.With(other)
 		}
 	}
@@ -149,10 +170,20 @@ func (a *admission) askRules(ctx context.Context, turn *lock.Turn, now *baseline
 	if a.before != nil {
 		facts.Tried = a.effect.Paths
 	}
+	// Its own drain may be what has shut a gate.
+	if a.unguarded || a.cordon != nil {
+		facts.Gates = nil
+	}
+	if a.unguarded && a.effect.Leaves {
+		facts.Pools = nil
+	}
+	if self.Drained && safety.Passes(self.Node, facts.Gates...).Step != safety.Go {
+		a.uncordonLeftover(ctx)
+	}
 
 	switch verdict := safety.MayDisrupt(self.Node, a.effect, facts); {
 	case verdict.Step == safety.Queue && a.before == nil:
-		return queued{errorOf(a.Target, verdict), labels}
+		return queued{errorOf(a.Target, verdict), labels, verdict.StandsAside}
 	case verdict.Step == safety.Wait && a.awaitsUnstarted(verdict, facts):
 		verdict.Step = safety.Refuse
 		return errorOf(a.Target, verdict)
@@ -162,9 +193,10 @@ func (a *admission) askRules(ctx context.Context, turn *lock.Turn, now *baseline
 		a.warnf("%s", strings.TrimSuffix(verdict.Reason+"; "+verdict.Fix, "; "))
 	}
 
-	label, _ := json.Marshal(self.Machine) // It holds only text.
+	label, _ := json.Marshal(safety.Node{Machine: self.Machine, ControlPlane: a.controlPlane, Unselected: self.Unselected, Busy: true}) // It holds only text.
 	turn.Label(string(label))
 	now.Health, now.unwell = self, facts.Unwell(self.Node)
+	now.gated = slices.ContainsFunc(facts.Gates, func(gate safety.Gate) bool { return self.In(gate.Selector) })
 	return nil
 }
 

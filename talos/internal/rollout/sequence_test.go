@@ -82,7 +82,7 @@ func (f *fixture) upgradeDrained(n *talostest.Node, version string, timeout time
 	image, err := node.ParseImage("ghcr.io/siderolabs/installer:" + version)
 	require.NoError(f.t, err)
 
-	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.machine(n), Image: image}, Drain: true, Timeout: timeout})
+	_, _, err = f.Upgrade(f.t.Context(), rollout.UpgradeRequest{Upgrade: preflight.Upgrade{Machine: f.running(n, image)}, Drain: true, Timeout: timeout})
 
 	return err
 }

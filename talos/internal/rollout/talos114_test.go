@@ -12,6 +12,7 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/machineconfig/talos114test"
 	"terraform-provider-talos/talos/internal/node"
+	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/talostest"
@@ -208,7 +209,7 @@ func TestUpgradesToAndFrom114(t *testing.T) {
 		image, err := node.ParseImage(test.image)
 		require.NoError(t, err)
 
-		warnings, err := preflight.Upgrade{Image: image}.Preview(node.Release{Version: node.Version(test.from)})
+		warnings, err := preflight.Upgrade{Machine: observe.Machine{Image: image}}.Preview(node.Release{Version: node.Version(test.from)})
 		assert.Contains(t, fmt.Sprint(warnings, err), test.want)
 	}
 }

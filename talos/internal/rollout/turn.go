@@ -45,10 +45,11 @@ func (j *job) enter(ctx context.Context, q *lock.Queue, failed <-chan struct{}) 
 	return turn, nil
 }
 
-// queued is the error of a worker that must wait for those which hold these slots.
+// queued is the error of a node that must wait for those whose turns have these labels.
 type queued struct {
 	error
-	labels []string
+	labels      []string
+	standsAside bool
 }
 
 // takeTurn enters the queue and, once in, asks admit whether to go on. On a retryable error it leaves the queue, so that
@@ -79,6 +80,10 @@ func (j *job) takeTurn(ctx context.Context, q *lock.Queue, failed <-chan struct{
 		cancel()
 
 		if behind, ok := errors.AsType[queued](err); ok {
+			if behind.standsAside {
+				turn.Leave()
+				turn = nil
+			}
 			if err = j.awaitSlots(ctx, behind); err == nil {
 				continue
 			}
@@ -108,12 +113,13 @@ func (j *job) takeTurn(ctx context.Context, q *lock.Queue, failed <-chan struct{
 	}
 }
 
-// awaitSlots keeps the job's own slot, or each worker behind it would observe the cluster in turn and learn the same.
+// awaitSlots lets a job that does not stand aside keep its slot, or each worker behind it would observe the cluster in
+// turn and learn the same.
 func (j *job) awaitSlots(ctx context.Context, behind queued) error {
 	progress.Logf(ctx, "%v", behind)
 	defer j.logWait(ctx, node.Problem(behind.error))()
 
-	for backoff := new(retry.Backoff); slices.Equal(behind.labels, j.cluster.workerSlots.Labels()); {
+	for backoff := new(retry.Backoff); slices.Equal(behind.labels, j.cluster.labels()); {
 		if !backoff.Pause(ctx) {
 			return j.interrupted(ctx)
 		}

@@ -52,10 +52,13 @@ type update struct {
 	issuerChanged bool
 	// upgradedTo is, in a plan, the Talos that it will run when it gets its config.
 	upgradedTo *node.Version
+	// upgrade is set while the node does not run its image.
+	upgrade      *upgrade
+	ranInstaller bool // in this job, for its first config
 }
 
 func newUpdate(j *job, change Change, request Request) (*update, error) {
-	change.Mode = cmp.Or(change.Mode, ModeAuto)
+	change.Mode, j.rebootMode = cmp.Or(change.Mode, ModeAuto), change.RebootMode
 	wanted, err := machineconfig.Parse(change.Config)
 	u := &update{job: j, change: change, wanted: wanted, request: request}
 
@@ -88,28 +91,12 @@ func (u *update) announceChange() {
 	u.cluster.mayRecover(u.Identity(), true)
 }
 
-// converge brings a configured node to its config. In the first round of an upgrade it may leave the kubelet pending.
+// converge brings a configured node to its config and its image. In the first round of an upgrade it may leave the kubelet pending.
 func (u *update) converge(ctx context.Context, firstRound bool) error {
-	err := u.retryUntaken(func() error {
-		var s *step
-		if err := u.poll(ctx, func(ctx context.Context) (err error) {
-			// A node that has its config is done even after another's failure.
-			if s, err = u.assess(ctx, firstRound); node.IsRetryable(err) {
-				return cmp.Or(u.cluster.stop(u.Target), err)
-			}
-			return err
-		}); err != nil {
-			return err
-		}
+	ctx, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
 
-		if s != nil {
-			return u.carryOut(ctx, s)
-		}
-		if u.change.Drain && (u.change.Expected != "" || u.change.Unconfirmed) {
-			u.uncordonLeftover(ctx)
-		}
-		return nil
-	})
+	err := u.retryUntaken(func() error { return u.takeSteps(ctx, firstRound) })
 
 	switch {
 	case u.stayedSilent(err):
@@ -118,6 +105,33 @@ func (u *update) converge(ctx context.Context, firstRound bool) error {
 		u.phase = finished
 	}
 	return u.cluster.record(u.Target, err)
+}
+
+func (u *update) takeSteps(ctx context.Context, firstRound bool) error {
+	var s *step
+
+	err := u.poll(ctx, func(ctx context.Context) (err error) {
+		// A node that has its config is done even after another's failure.
+		if s, err = u.assess(ctx, firstRound); node.IsRetryable(err) {
+			return cmp.Or(u.cluster.stop(u.Target), err)
+		}
+		return err
+	})
+
+	drains := u.change.Drain || u.change.DrainForUpgrade && u.Image.IsSet()
+	if err == nil && drains && (u.change.Unconfirmed || s == nil && u.change.Expected != "") {
+		u.uncordonLeftover(ctx)
+	}
+	if err == nil && s != nil {
+		err = u.carryOut(ctx, s)
+	}
+	if err == nil && u.upgrade != nil {
+		err = u.upgradeAlone(ctx)
+	}
+	if err == nil && s != nil && s.talosFirst {
+		return u.takeSteps(ctx, firstRound)
+	}
+	return err
 }
 
 // stayedSilent holds for a node that could not be reached before anything was sent. That says nothing against the change,
@@ -158,6 +172,9 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 	case s.unplanned:
 		u.warnf("changed since the plan, and that change is undone")
 	}
+	if s.talosFirst {
+		return nil
+	}
 
 	if err := u.pullImages(ctx, s.active); err != nil {
 		return err
@@ -172,12 +189,22 @@ func (u *update) carryOut(ctx context.Context, s *step) error {
 		effect = safety.Effect{}
 	}
 
-	return u.perform(ctx, operation{
-		controlPlane: u.controlPlane(), effect: effect, whole: u.request.Whole, prepare: u.drain(u.change.Drain && s.reboots, "changed"),
+	op := operation{
+		controlPlane: u.controlPlane(), effect: effect, whole: u.request.Whole, unguarded: u.isFresh(), prepare: u.drain(u.change.Drain && s.reboots, "changed"),
 		assess: func(ctx context.Context) error { return u.checkAPIServerUpgrade(ctx, s) },
 		commit: func(ctx context.Context, before *baseline) error { return u.deliver(ctx, s, before) },
 		verify: func(ctx context.Context, before *baseline) error { return u.verify(ctx, s, before) },
-	})
+	}
+	if s.upgrade == nil {
+		return u.perform(ctx, op)
+	}
+
+	op.prepare = s.upgrade.operation().prepare
+	if err := u.perform(ctx, op); err != nil {
+		return s.upgrade.explain(err)
+	}
+	u.reached(s.upgrade.running)
+	return nil
 }
 
 func (u *update) deliver(ctx context.Context, s *step, before *baseline) (err error) {
@@ -192,7 +219,7 @@ func (u *update) deliver(ctx context.Context, s *step, before *baseline) (err er
 	}
 
 	u.logf(ctx, "applying its config")
-	s.replyLost, err = u.send(func() ([]string, error) { return u.client.Apply(ctx, s.config, s.mode) })
+	s.replyLost, err = u.send(func() ([]string, error) { return u.applyMarked(ctx, s, before.bootID) })
 	if err == nil && s.mode != node.ApplyStaged {
 		err = u.arrive()
 	}
@@ -210,12 +237,40 @@ func (u *update) deliver(ctx context.Context, s *step, before *baseline) (err er
 	}
 
 	if s.mode != node.ApplyReboot {
-		s.replyLost, err = u.send(func() ([]string, error) { return nil, u.client.Reboot(ctx) })
+		s.replyLost, err = u.send(func() ([]string, error) {
+			if s.upgrade != nil {
+				return nil, s.upgrade.start(ctx, before)
+			}
+			return nil, u.client.Reboot(ctx, u.rebootMode)
+		})
 		if err = cmp.Or(err, u.arrive()); err != nil {
 			return err
 		}
 	}
 	return u.awaitNewBoot(ctx, before, s.replyLost)
+}
+
+// applyMarked sends the step's config, and keeps on the node the mark of a reboot that it would not show as pending:
+// for what 1.14 reads only at boot, and before 1.10 for a staged config.
+func (u *update) applyMarked(ctx context.Context, s *step, bootID string) ([]string, error) {
+	staged := s.mode == node.ApplyStaged && len(s.paths) > 0
+	marked := len(s.bootOnly) > 0 || s.pending.Marked && !s.held.SavedUnknown
+	u.pendingReboot = staged || marked
+
+	if s.staged() && s.held.SavedUnknown && staged != s.pending.Marked {
+		active := observe.Unmarked(s.held.Active)
+		if staged {
+			active = observe.MarkPending(active, bootID)
+		}
+		if _, err := u.client.Apply(ctx, active, node.ApplyNoReboot); err != nil {
+			return nil, err
+		}
+	}
+
+	if marked && s.mode == node.ApplyNoReboot {
+		return u.client.Apply(ctx, observe.MarkPending(s.config, bootID), s.mode)
+	}
+	return u.client.Apply(ctx, s.config, s.mode)
 }
 
 // send makes one call that changes the node, and reports whether it is unknown if the node took it.
@@ -259,12 +314,17 @@ func (u *update) awaitConfig(ctx context.Context, s *step) error {
 
 // verify checks that what the step changes has taken effect.
 func (u *update) verify(ctx context.Context, s *step, before *baseline) error {
+	if s.upgrade != nil {
+		if err := s.upgrade.verify(ctx, before); err != nil {
+			return err
+		}
+	}
 	if s.reboots {
 		switch active, err := u.client.ReadActiveConfig(ctx); {
 		case err != nil:
 			return err
 		case observe.SameMeaning(active, s.config):
-			u.booted = true
+			u.booted, u.pendingReboot = true, false
 		case s.replyLost:
 			return errNotTaken
 		default:

@@ -15,8 +15,9 @@ import (
 // UpgradeRequest asks that a node run an installer image.
 type UpgradeRequest struct {
 	preflight.Upgrade
-	Drain   bool
-	Timeout time.Duration
+	Drain      bool
+	RebootMode node.RebootMode
+	Timeout    time.Duration
 }
 
 // Upgrade brings a node to the image, unless it is there, and gives the release that it then runs.
@@ -26,30 +27,18 @@ func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node
 		return node.Release{}, summary, err
 	}
 
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
 
-	u := &upgrade{job: jobs[0], UpgradeRequest: request, failure: func() string { return "" }}
+	u := newUpgrade(jobs[0], request)
+	u.rebootMode = request.RebootMode
 
-	// A node that is there already does not queue, nor does it need a healthy cluster.
 	if u.err = u.poll(ctx, u.assess); u.err == nil {
 		if u.outcome == Done && u.Drain {
 			u.uncordonLeftover(ctx)
 		}
 
-		// Unlike talosctl it drains before the installer runs: a drain that then failed would leave a system installed
-		// that starts at whichever reboot comes next.
-		u.err = u.restart(ctx, operation{
-			effect: safety.Effect{Paths: []string{u.Image.String()}, Reboots: true}, assess: u.assess, verify: u.verify,
-			prepare: slices.Concat([]func(context.Context) error{u.pull}, u.drain(u.Drain, "upgraded"), []func(context.Context) error{u.install}),
-			commit: func(ctx context.Context, before *baseline) error {
-				return u.awaitReboot(ctx, before, u.start(ctx, watching, before))
-			},
-		})
-	}
-
-	if failure := u.failure(); u.err != nil && failure != "" && !u.explained {
-		u.err = fmt.Errorf("%w\nBefore that, %s", u.err, failure)
+		u.err = u.explain(u.restart(ctx, u.operation()))
 	}
 
 	summary, err = report(u.job)
@@ -57,7 +46,7 @@ func (c *Coordinator) Upgrade(ctx context.Context, request UpgradeRequest) (node
 	return u.running, summary, err
 }
 
-// upgrade is one run of Upgrade.
+// upgrade brings a node to its image.
 type upgrade struct {
 	*job
 	UpgradeRequest
@@ -68,6 +57,31 @@ type upgrade struct {
 	// failure is what an older node reported before it went down.
 	failure   func() string
 	explained bool
+}
+
+func newUpgrade(j *job, request UpgradeRequest) *upgrade {
+	return &upgrade{job: j, UpgradeRequest: request, failure: func() string { return "" }}
+}
+
+// operation drains before the installer runs, unlike talosctl: a drain that then failed would leave a system installed
+// that starts at whichever reboot comes next.
+func (u *upgrade) operation() operation {
+	return operation{
+		effect: safety.Effect{Paths: []string{u.Image.String()}, Reboots: true}, assess: u.assess, verify: u.verify,
+		prepare: slices.Concat([]func(context.Context) error{u.pull}, u.drain(u.Drain, "upgraded"), []func(context.Context) error{u.install}),
+		commit: func(ctx context.Context, before *baseline) error {
+			return u.awaitReboot(ctx, before, u.start(ctx, before))
+		},
+	}
+}
+
+// explain adds what an older node reported before it went down.
+func (u *upgrade) explain(err error) error {
+	if failure := u.failure(); err != nil && failure != "" && !u.explained {
+		return fmt.Errorf("%w\nBefore that, %s", err, failure)
+	}
+
+	return err
 }
 
 func (u *upgrade) assess(ctx context.Context) (err error) {
@@ -113,18 +127,19 @@ func (u *upgrade) install(ctx context.Context) (err error) {
 	return err
 }
 
-func (u *upgrade) start(ctx, watching context.Context, before *baseline) error {
-	ctx, cancel := context.WithTimeout(ctx, u.timeout)
+// start makes the call that takes the node down. It follows the events of an older one until ctx ends.
+func (u *upgrade) start(ctx context.Context, before *baseline) error {
+	limited, cancel := context.WithTimeout(ctx, u.timeout)
 	defer cancel()
 
 	if u.before.Version.HasLifecycleService() {
-		return u.client.Reboot(ctx)
+		return u.client.Reboot(limited, u.rebootMode)
 	}
 
-	u.failure = u.client.WatchUpgrade(watching)
+	u.failure = u.client.WatchUpgrade(ctx)
 
 	// Talos's own check waits for an etcd that is not there, and the rules have made the same one.
-	return u.client.Upgrade(ctx, u.before.Version, u.Image, before.ControlPlane && !before.Etcd.Votes())
+	return u.client.Upgrade(limited, u.before.Version, u.Image, u.rebootMode, before.ControlPlane && !before.Etcd.Votes())
 }
 
 func (u *upgrade) verify(ctx context.Context, _ *baseline) (err error) {

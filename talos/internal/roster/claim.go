@@ -39,12 +39,14 @@ type Claim struct {
 	Config, Digest string `json:"-"`
 	New            bool   // it is not in state yet
 	WasConfigured  bool   // an earlier run saw it with its config
+	Pending        bool   // its config will, or may, be sent
 	Installs       bool   // it is to get a first config
 
-	Replaced bool // it is wiped because its resource is replaced
-	Ordered  bool // its wipe waits for its owner's new control planes
-	MayReset bool // it is the old machine of a swap that may reset it
-	Unasked  bool // it is a control plane to wipe, and did not tell its place in etcd
+	Replaced    bool // it is wiped because its resource is replaced
+	Ordered     bool // its wipe waits for its owner's new control planes
+	MayReset    bool // it is the old machine of a swap that may reset it
+	EndsCluster bool // it is wiped with every other machine of its cluster
+	Unasked     bool // it is a control plane to wipe, and did not tell its place in etcd
 	// These are set on the wipe of a control plane whose etcd answered. Voters leaves out the dead ones that Size counts.
 	MemberID uint64
 	Voters   []uint64
@@ -66,7 +68,7 @@ type Outlook struct {
 // Verdict asks the rules, with more nodes in view.
 func (o Outlook) Verdict(more ...safety.Node) safety.Verdict {
 	more = xslices.Filter(more, func(n safety.Node) bool {
-		return n.ControlPlane == o.Node.ControlPlane && safety.SameMachine(n.Machine, o.Node.Machine) == safety.No
+		return safety.SameMachine(n.Machine, o.Node.Machine) == safety.No
 	})
 	return safety.MayDisrupt(o.Node, o.Effect, o.Facts.With(more...))
 }

@@ -14,6 +14,10 @@ import (
 const movedExample = "moved {\n  from = talos_apply_config.NAME[\"OLD\"]\n  to   = talos_apply_config.NAME[\"NEW\"]\n}"
 
 func contradiction(a, b *Claim) error {
+	if a.Fate != Wiped && b.Fate != Wiped && a.Image.IsSet() && a.Image.String() < b.Image.String() && !a.Image.Same(b.Image) && a.sameMachine(b) && !a.mayBeApart(b) {
+		return fmt.Errorf("node %s: two resources give this machine different images\n"+
+			"One is %s, with %s, and the other is %s, with %s. Keep one of them", b.Target, a.Name, a.Image, b.Name, b.Image)
+	}
 	if b.Fate != Kept {
 		return nil
 	}

@@ -61,6 +61,14 @@ func (r *Roster) In(cluster string) []*Claim {
 	return r.Claims(func(c *Claim) bool { return c.Cluster == cluster && c.Located() })
 }
 
+// PlannedEarlier gives what this command has planned to keep of a cluster, unless this process has planned to keep anything.
+func (r *Roster) PlannedEarlier(cluster string) []*Claim {
+	if len(r.Claims(func(c *Claim) bool { return c.Fate != Wiped })) > 0 {
+		return nil
+	}
+	return xslices.Filter(r.keeps.all(), func(c *Claim) bool { return c.Cluster == cluster })
+}
+
 // Withdraw takes back what an owner keeps, since the create of a replacement takes the place of its update.
 func (r *Roster) Withdraw(owner Ticket) {
 	r.mu.Lock()

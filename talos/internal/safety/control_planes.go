@@ -27,8 +27,8 @@ func keepLearner(n Node, effect Effect, cluster Facts) Verdict {
 
 // keepQuorum holds even a node that is unwell, for as long as its vote is needed. Fewer than three voters cannot spare any.
 func keepQuorum(n Node, effect Effect, cluster Facts) Verdict {
-	voters := len(cluster.others(func(other Node) bool { return other.Seat == Voter }))
-	down := cluster.others(func(other Node) bool { return other.Seat == Voter && !other.votes() })
+	voters := len(cluster.peers(n, func(other Node) bool { return other.Seat == Voter }))
+	down := cluster.peers(n, func(other Node) bool { return other.Seat == Voter && !other.votes() })
 	healthy := voters - len(down)
 
 	switch {
@@ -46,7 +46,7 @@ func awaitControlPlanes(n Node, effect Effect, cluster Facts) Verdict {
 		return Verdict{}
 	}
 
-	peers := cluster.others(func(other Node) bool { return other.Seat == Voter && !other.Dead && (!other.Leaving || !effect.Leaves) })
+	peers := cluster.peers(n, func(other Node) bool { return other.Seat == Voter && !other.Dead && (!other.Leaving || !effect.Leaves) })
 	if unwell := xslices.Filter(peers, cluster.Unwell); len(unwell) > 0 {
 		return heldBy(unwell, cluster, "and so "+n.String()+" must stay up")
 	}
@@ -66,8 +66,8 @@ func awaitVoters(n Node, effect Effect, cluster Facts) Verdict {
 		return Verdict{}
 	}
 
-	voters := cluster.others(func(other Node) bool { return other.Seat == Voter })
-	joining := cluster.others(func(other Node) bool {
+	voters := cluster.peers(n, func(other Node) bool { return other.Seat == Voter })
+	joining := cluster.peers(n, func(other Node) bool {
 		return !other.Dead && !other.Leaving && (other.Seat == Learner || other.Seat == NoSeat && other.Named)
 	})
 
@@ -92,7 +92,7 @@ func awaitVoters(n Node, effect Effect, cluster Facts) Verdict {
 // keepLastCopy lets etcd's data go only with the whole cluster. Without a quorum a member cannot leave, so any that
 // stayed would never have one again.
 func keepLastCopy(n Node, effect Effect, cluster Facts) Verdict {
-	voters := cluster.others(func(other Node) bool { return other.Seat == Voter })
+	voters := cluster.peers(n, func(other Node) bool { return other.Seat == Voter })
 	stranded := slices.ContainsFunc(voters, func(other Node) bool { return !other.Leaving && !other.Dead })
 
 	switch {
@@ -111,7 +111,7 @@ func keepLastCopy(n Node, effect Effect, cluster Facts) Verdict {
 }
 
 func warnOfOutage(n Node, effect Effect, cluster Facts) Verdict {
-	switch voters := cluster.others(func(other Node) bool { return other.Seat == Voter }); {
+	switch voters := cluster.peers(n, func(other Node) bool { return other.Seat == Voter }); {
 	case !n.votes() || !effect.Reboots || len(voters) > 1:
 		return Verdict{}
 	case len(voters) == 0:

@@ -52,6 +52,10 @@ type Node struct {
 	// Settling is set while its etcd and static pods are up, but have not yet stayed so for long enough to trust them.
 	Settling bool
 
+	// Unselected are the selectors of pools and gates that its labels are known not to match.
+	Unselected []string
+
+	Drained     bool // it has the cordon of a drain
 	Named       bool // the HCL has it
 	Dead        bool // it is in dead_nodes
 	Leaving     bool // this run resets it
@@ -73,7 +77,7 @@ const (
 
 // Facts is a cluster as seen for one node.
 type Facts struct {
-	// Others are the other nodes of that node's role.
+	// Others are the other nodes of that node's role, and where there are pools those of the other role.
 	Others []Node
 	Etcd   EtcdState
 	// Partial is set if neither etcd nor discovery could list the control planes.
@@ -82,6 +86,10 @@ type Facts struct {
 	Networked bool
 
 	MaxUnavailable int
+	Pools          []Pool
+	Gates          []Gate
+	// UnusedSelectors are those of pools and gates that match no Node.
+	UnusedSelectors []string
 	// Watch is for how many seconds the node may have to be watched afterwards, and Timeout how many a wait may last.
 	Watch, Timeout float64
 	// Tried are the paths whose change a healthy worker has survived in this run.

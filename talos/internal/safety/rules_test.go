@@ -54,6 +54,21 @@ func withBudget(budget int, tried bool, others ...safety.Node) safety.Facts {
 	})
 }
 
+const storage = "role=storage"
+
+func outside(n safety.Node) safety.Node { n.Unselected = []string{storage}; return n }
+func drained(n safety.Node) safety.Node { n.Drained = true; return n }
+
+// pooled has room for three workers, and for one node of the pool.
+func pooled(others ...safety.Node) safety.Facts {
+	return edited(withBudget(3, true, others...), func(f *safety.Facts) { f.Pools = []safety.Pool{{Selector: storage, MaxUnavailable: 1}} })
+}
+
+func gated(gate safety.Gate, others ...safety.Node) safety.Facts {
+	gate.Name, gate.Selector = "the gate", storage
+	return edited(withBudget(3, true, others...), func(f *safety.Facts) { f.Gates, f.Timeout = []safety.Gate{gate}, 600 })
+}
+
 func TestMayDisrupt(t *testing.T) {
 	var (
 		noQuorum   = func(f *safety.Facts) { f.Etcd = safety.NoQuorum }
@@ -61,6 +76,7 @@ func TestMayDisrupt(t *testing.T) {
 		overdue    = func(f *safety.Facts) { f.JoinsOverdue = true }
 		shrunk     = func(f *safety.Facts) { f.Shrunk = true }
 		wanted     = func(f *safety.Facts) { f.Wanted = true }
+		shut       = safety.Gate{Shut: "it is ill"}
 	)
 
 	for _, test := range []struct {
@@ -127,6 +143,33 @@ func TestMayDisrupt(t *testing.T) {
 		{"resets need no trial", worker, reset, withBudget(3, false, busy(worker)), safety.Go, ""},
 		{"an untried change beside its victim", worker, reboot, withBudget(3, false, unconfirmed(down(worker, safety.Talos))), safety.Wait, "may harm"},
 		{"a victim that is back", worker, reboot, withBudget(3, false, unconfirmed(worker)), safety.Go, ""},
+
+		{"a worker that a killed apply left drained", worker, reboot, running(drained(worker)), safety.Wait, "kubectl uncordon n1"},
+		{"that worker itself", drained(worker), reboot, running(worker), safety.Go, ""},
+
+		{"a pool with a node in its turn", worker, reboot, pooled(busy(worker)), safety.Queue, "n1"},
+		{"a node outside that pool", outside(worker), reboot, pooled(busy(worker)), safety.Go, ""},
+		{"a busy node outside the pool", worker, reboot, pooled(outside(busy(worker))), safety.Go, ""},
+		{"a pool with a node down", worker, reset, pooled(down(worker, safety.Talos)), safety.Wait, `max_unavailable = 1 of pool "role=storage"`},
+		{"a pool with a dead node", worker, reboot, pooled(dead(worker)), safety.Go, ""},
+		{"a repair in that pool", down(worker, safety.Kubelet), reboot, pooled(down(worker, safety.Talos)), safety.Go, ""},
+		{"a pool's control plane is down", worker, reboot, pooled(down(voter, safety.Talos)), safety.Wait, "of pool"},
+		{"a control plane outside it is down", worker, reboot, pooled(outside(down(voter, safety.Talos))), safety.Go, ""},
+		{"a control plane behind its pool's worker", voter, reboot, pooled(voter, voter, busy(worker)), safety.Queue, "n3"},
+		{"a control plane outside the pool", outside(voter), reboot, pooled(voter, voter, down(worker, safety.Talos)), safety.Go, ""},
+
+		{"an open gate", worker, reboot, gated(safety.Gate{StableFor: 60}), safety.Go, ""},
+		{"a shut gate", worker, sysctl, gated(shut), safety.Wait, "held back, as the gate is shut: it is ill"},
+		{"a control plane at a shut gate", voter, reset, gated(shut, voter, voter), safety.Wait, "is shut"},
+		{"a harmless change at a shut gate", worker, safety.Effect{}, gated(shut), safety.Go, ""},
+		{"a node that the gate does not guard", outside(worker), reboot, gated(shut), safety.Go, ""},
+		{"a node that is down, at a shut gate", down(worker, safety.Readiness), reboot, gated(shut), safety.Go, ""},
+		{"a gate that has just opened", worker, reboot, gated(safety.Gate{Settling: true, StableFor: 60}), safety.Wait, "yet to hold for 60s"},
+		{"a gate that another's turn has shut", worker, reboot, gated(shut, busy(worker)), safety.Queue, "n1"},
+		{"an unguarded node's turn is not why", worker, reboot, gated(shut, outside(busy(worker))), safety.Wait, "is shut"},
+		{"a timeout shorter than stable_for", worker, reboot, gated(safety.Gate{StableFor: 900}), safety.Refuse, "must hold for 900s"},
+		{"the same, for an unguarded node", outside(worker), reboot, gated(safety.Gate{StableFor: 900}), safety.Go, ""},
+		{"a selector that matches nothing", worker, reboot, edited(running(), func(f *safety.Facts) { f.UnusedSelectors = []string{storage} }), safety.Go, "matches no Node"},
 
 		{"a timeout shorter than the watch", worker, sysctl, edited(running(), func(f *safety.Facts) { f.Watch, f.Timeout = 45, 30 }), safety.Refuse, "45s"},
 		{"a timeout longer than the watch", worker, sysctl, edited(running(), func(f *safety.Facts) { f.Watch, f.Timeout = 45, 60 }), safety.Go, ""},

@@ -26,6 +26,8 @@ type Verdict struct {
 	Reason, Fix string
 	// Unwell are the nodes whose repair it waits for.
 	Unwell []Node
+	// StandsAside is set if other nodes may pass while this one is queued.
+	StandsAside bool
 }
 
 // MayDisrupt says whether the node may take the effect now.
@@ -36,10 +38,10 @@ func MayDisrupt(n Node, effect Effect, cluster Facts) Verdict {
 
 	rules := []func(Node, Effect, Facts) Verdict{allowWatch, keepBudget, tryOneFirst}
 	if n.ControlPlane {
-		rules = []func(Node, Effect, Facts) Verdict{allowWatch, keepLearner, keepQuorum, awaitControlPlanes, awaitVoters, keepLastCopy, warnOfOutage}
+		rules = []func(Node, Effect, Facts) Verdict{allowWatch, keepLearner, keepQuorum, awaitControlPlanes, awaitVoters, keepLastCopy}
 	}
 
-	for _, rule := range rules {
+	for _, rule := range append(rules, keepPools, keepGates, warnOfOutage, warnOfUnusedSelector) {
 		if verdict := rule(n, effect, cluster); verdict.Reason != "" {
 			return verdict
 		}
@@ -51,6 +53,9 @@ func MayDisrupt(n Node, effect Effect, cluster Facts) Verdict {
 func heldBy(unwell []Node, cluster Facts, consequence string) Verdict {
 	troubles := xslices.Map(unwell, func(n Node) string {
 		_, fault := cluster.Trouble(n)
+		if fault == "" && n.Drained {
+			fault = "still cordoned by an earlier apply (kubectl uncordon " + n.Hostname + " lifts that)"
+		}
 		return n.String() + " is " + cmp.Or(fault, "listed in dead_nodes")
 	})
 	return Verdict{
@@ -59,4 +64,9 @@ func heldBy(unwell []Node, cluster Facts, consequence string) Verdict {
 	}
 }
 
-func (f Facts) others(matches func(Node) bool) []Node { return xslices.Filter(f.Others, matches) }
+func (f Facts) all(matches func(Node) bool) []Node { return xslices.Filter(f.Others, matches) }
+
+// peers are the others of the node's own role that match.
+func (f Facts) peers(n Node, matches func(Node) bool) []Node {
+	return f.all(func(other Node) bool { return other.ControlPlane == n.ControlPlane && matches(other) })
+}
