@@ -24,7 +24,6 @@ resource "talos_gen_config" "this" {
   cluster_endpoint   = "https://${var.vip}:6443"
   talos_version      = "v1.13" # the format of the configs, which later releases run too
   kubernetes_version = "1.36.3"
-  install_image      = talos_image.this.installer
   config_patch       = var.config_patch
 
   dynamic "node" {
@@ -33,6 +32,7 @@ resource "talos_gen_config" "this" {
     content {
       address          = node.value.address
       role             = node.value.role
+      image            = talos_image.this.installer
       insecure         = true # its first config goes to maintenance mode
       cert_fingerprint = node.value.cert_fingerprint
 
@@ -56,28 +56,6 @@ resource "talos_bootstrap" "this" {
   control_plane_nodes = local.control_planes
   talos_config        = talos_gen_config.this.talos_config
   wait_for            = "api"
-}
-
-# These do nothing to a node that runs the image already.
-resource "talos_upgrade" "control_plane" {
-  for_each = { for name, node in var.nodes : name => node if node.role == "controlplane" }
-
-  node         = each.value.address
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_bootstrap.this]
-}
-
-resource "talos_upgrade" "worker" {
-  for_each = { for name, node in var.nodes : name => node if node.role == "worker" }
-
-  endpoint     = local.control_planes[0]
-  node         = each.value.address
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_upgrade.control_plane]
 }
 
 output "iso" {

@@ -13,7 +13,6 @@ resource "talos_gen_config" "this" {
   cluster_endpoint   = "https://${digitalocean_loadbalancer.kubernetes.ip}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
-  install_image      = talos_image.this.installer
 
   # Droplets have a public address too. These keep the cluster's own traffic in the VPC.
   config_patch = concat([yamlencode({ machine = { kubelet = { nodeIP = { validSubnets = [var.network_cidr] } } } })], var.config_patch)
@@ -24,11 +23,12 @@ resource "talos_gen_config" "this" {
   ]
 }
 
-# A Droplet boots from its user data. From then on these carry each change to it.
+# A Droplet boots from its user data. From then on these carry each change to it, upgrades too.
 resource "talos_apply_config" "control_plane" {
   count = length(digitalocean_droplet.control_plane)
 
   node         = digitalocean_droplet.control_plane[count.index].ipv4_address
+  image        = talos_image.this.installer
   config       = talos_gen_config.this.control_plane_config
   talos_config = talos_gen_config.this.talos_config
 }
@@ -46,33 +46,12 @@ resource "talos_apply_config" "worker" {
   count = var.worker_count
 
   node         = digitalocean_droplet.worker[count.index].ipv4_address
+  image        = talos_image.this.installer
   config       = talos_gen_config.this.worker_config
   talos_config = talos_gen_config.this.talos_config
 
   # A worker answers only once it has found a control plane, and is updated after them.
   depends_on = [talos_bootstrap.this]
-}
-
-# These do nothing to a node that runs the image already.
-resource "talos_upgrade" "control_plane" {
-  count = length(digitalocean_droplet.control_plane)
-
-  node         = digitalocean_droplet.control_plane[count.index].ipv4_address
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_apply_config.worker, talos_bootstrap.this]
-}
-
-resource "talos_upgrade" "worker" {
-  count = length(digitalocean_droplet.worker)
-
-  endpoint     = digitalocean_droplet.control_plane[0].ipv4_address
-  node         = digitalocean_droplet.worker[count.index].ipv4_address_private
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_upgrade.control_plane]
 }
 
 resource "talos_health" "this" {
@@ -84,5 +63,5 @@ resource "talos_health" "this" {
   # Wait for a replaced control plane to join, so that it is safe to replace the next.
   triggers = { for droplet in digitalocean_droplet.control_plane : droplet.name => droplet.id }
 
-  depends_on = [talos_upgrade.control_plane, talos_upgrade.worker]
+  depends_on = [talos_apply_config.worker]
 }

@@ -13,18 +13,18 @@ resource "talos_gen_config" "this" {
   cluster_endpoint   = "https://${openstack_networking_floatingip_v2.kubernetes.address}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
-  install_image      = talos_image.this.installer
   config_patch       = var.config_patch
 
   # A floating IP is NAT: it is on none of the node's interfaces, so its certificate must be told.
   additional_sans = openstack_networking_floatingip_v2.control_plane[*].address
 }
 
-# A server boots from its user data. From then on these carry each change to it.
+# A server boots from its user data. From then on these carry each change to it, upgrades too.
 resource "talos_apply_config" "control_plane" {
   count = length(openstack_compute_instance_v2.control_plane)
 
   node         = openstack_networking_floatingip_v2.control_plane[count.index].address
+  image        = talos_image.this.installer
   config       = talos_gen_config.this.control_plane_config
   talos_config = talos_gen_config.this.talos_config
 
@@ -48,42 +48,12 @@ resource "talos_apply_config" "worker" {
 
   endpoint     = openstack_networking_floatingip_v2.control_plane[0].address
   node         = local.worker_ips[count.index]
+  image        = talos_image.this.installer
   config       = talos_gen_config.this.worker_config
   talos_config = talos_gen_config.this.talos_config
 
   # A worker answers only once it has found a control plane, and is updated after them.
   depends_on = [talos_bootstrap.this]
-
-  lifecycle {
-    replace_triggered_by = [openstack_compute_instance_v2.worker[count.index].id]
-  }
-}
-
-# These do nothing to a node that runs the image already.
-resource "talos_upgrade" "control_plane" {
-  count = length(openstack_compute_instance_v2.control_plane)
-
-  node         = openstack_networking_floatingip_v2.control_plane[count.index].address
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_apply_config.worker, talos_bootstrap.this]
-
-  # A new server boots the first image of its minor version.
-  lifecycle {
-    replace_triggered_by = [openstack_compute_instance_v2.control_plane[count.index].id]
-  }
-}
-
-resource "talos_upgrade" "worker" {
-  count = length(openstack_compute_instance_v2.worker)
-
-  endpoint     = openstack_networking_floatingip_v2.control_plane[0].address
-  node         = local.worker_ips[count.index]
-  image        = talos_image.this.installer
-  talos_config = talos_gen_config.this.talos_config
-
-  depends_on = [talos_upgrade.control_plane]
 
   lifecycle {
     replace_triggered_by = [openstack_compute_instance_v2.worker[count.index].id]
@@ -99,5 +69,5 @@ resource "talos_health" "this" {
   # Wait for a replaced control plane to join, so that it is safe to replace the next.
   triggers = { for server in openstack_compute_instance_v2.control_plane : server.name => server.id }
 
-  depends_on = [talos_upgrade.control_plane, talos_upgrade.worker]
+  depends_on = [talos_apply_config.worker]
 }

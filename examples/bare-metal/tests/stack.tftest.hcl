@@ -41,7 +41,7 @@ run "upgrade_with_a_new_extension" {
   }
 
   assert {
-    condition     = alltrue([for node in merge(talos_upgrade.control_plane, talos_upgrade.worker) : node.schematic == talos_image.this.schematic_id])
-    error_message = "A node lacks the extension."
+    condition     = alltrue([for config in talos_gen_config.this.node_configs : strcontains(config, talos_image.this.schematic_id)])
+    error_message = "A config lacks the extension."
   }
 }

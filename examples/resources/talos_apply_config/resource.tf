@@ -9,6 +9,7 @@ resource "talos_apply_config" "control_plane" {
 
   node         = each.value
   insecure     = true # it waits in maintenance mode for its first config
+  image        = "ghcr.io/siderolabs/installer:v1.13.9"
   config       = talos_gen_config.this.control_plane_config
   config_patch = [yamlencode({ machine = { network = { hostname = each.key } } })]
   talos_config = talos_gen_config.this.talos_config

@@ -31,7 +31,7 @@ output "iso" {
   value = talos_image.metal.iso
 }
 
-# Give this to install_image of talos_gen_config, and to image of talos_upgrade.
+# Give this to image of each node.
 output "installer" {
   value = talos_image.metal.installer
 }
