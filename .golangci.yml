@@ -31,11 +31,12 @@ linters:
             - github.com/siderolabs/talos/pkg/machinery
             - k8s.io/client-go/dynamic$
             - k8s.io/client-go/rest$
+            - k8s.io/client-go/util/csaupgrade$
           deny:
             - pkg: github.com/siderolabs/talos/
               desc: use pkg/machinery; the rest of Talos would double the binary
             - pkg: k8s.io/client-go
-              desc: use only client-go's rest and dynamic packages, which keep the binary small
+              desc: use only client-go's rest, dynamic and csaupgrade packages, which keep the binary small
         domain:
           files: ["**/talos/internal/**", "!**/internal/provider/**", "!**/internal/sdkserver/**", "!**/internal/functions/**", "!**/internal/acctest/**"]
           list-mode: lax
@@ -174,6 +175,7 @@ linters:
           list-mode: lax
           allow:
             - terraform-provider-talos/talos/internal/home
+            - terraform-provider-talos/talos/internal/imageref
             - terraform-provider-talos/talos/internal/machineconfig
             - terraform-provider-talos/talos/internal/problem
             - terraform-provider-talos/talos/internal/version

@@ -28,7 +28,8 @@ Then add with_secrets = file("controlplane.yaml") to the resource, and apply`)
 
 // recoveredConfig is the control plane config that with_secrets brings back to wiped state, if it is one.
 func (g *Generator) recoveredConfig() *machineconfig.Config {
-	config, err := g.Parse(g.Next.WithSecrets.Value)
+	text, _, _ := machineconfig.Dereference(g.Next.WithSecrets.Value) // Reading the secrets has had its error.
+	config, err := g.Parse(text)
 	if g.creating || err != nil || config.MachineCA() == "" {
 		return nil
 	}

@@ -3,7 +3,9 @@ package genconfig
 import (
 	"errors"
 	"slices"
+	"strings"
 
+	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/problem"
 )
@@ -18,6 +20,26 @@ func ReadPatches(argument string, texts []string) ([]machineconfig.Patch, error)
 	}
 
 	return patches, errors.Join(errs...)
+}
+
+// CheckPatches checks the known patches of one argument alone. The accepted ones are those in state.
+func CheckPatches(argument string, texts, accepted, allowUnknownKinds attr.List) error {
+	if !allowUnknownKinds.IsKnown() {
+		return nil
+	}
+
+	var patches []machineconfig.Patch
+	for i, text := range texts.Value {
+		patch, err := machineconfig.ReadPatch(problem.Index(argument, i), text)
+		// The same apply may write a file.
+		if err != nil && !strings.HasPrefix(strings.TrimSpace(text), "@") {
+			return err
+		}
+		if !slices.Contains(accepted.Value, text) {
+			patches = append(patches, patch)
+		}
+	}
+	return machineconfig.CheckPatches(patches, attr.NonEmpty(allowUnknownKinds))
 }
 
 // patchList is an argument that holds patches.

@@ -59,7 +59,8 @@ func (g *Generator) renderRole(role machineconfig.Role) error {
 	if !attr.FieldsKnown(g.Next.Options) || !attr.Known(next.patches, g.Next.ConfigFormat) || !hasSecrets {
 		next.config.SetUnknown()
 
-		return nil
+		return errors.Join(CheckPatches("config_patch", g.Next.Patches, g.Prior.Patches, g.Next.AllowUnknownKinds),
+			CheckPatches(next.patchesName, next.patches, prior.patches, g.Next.AllowUnknownKinds))
 	}
 
 	filesChanged, err := g.keepFileDigests(string(role), g.rolePatches(g.Next.State, role)...)
@@ -122,13 +123,14 @@ func (g *Generator) renderNodes() error {
 	}
 
 	for i, n := range g.Next.Nodes.Value {
+		address := n.Address.Value
 		if !attr.Known(n.Role, n.Patches, n.Image, g.Next.of(n.role()).config) {
 			complete = false
+			errs = append(errs, CheckPatches(NodeLabel(i, address)+".config_patch", n.Patches, earlier[address].Patches, g.Next.AllowUnknownKinds))
 
 			continue
 		}
 
-		address := n.Address.Value
 		complete = complete && n.Address.IsKnown()
 
 		config, err := g.renderNode(n, NodeLabel(i, address), earlier[address])

@@ -51,7 +51,7 @@ func (o Options) Advise(chosen Choices, configs []*Config) []Problem {
 		warnings = append(warnings, slices.DeleteFunc(c.Advise(argument), func(p Problem) bool { return slices.Contains(warnings, p) })...)
 
 		installs, known := c.installerRelease()
-		if _, judged := fitsFormat[installs]; !known || judged || len(c.kindsAfter(installs)) > 0 {
+		if _, judged := fitsFormat[installs]; !known || judged || len(c.KindsAfter(installs)) > 0 {
 			continue
 		}
 		fitsFormat[installs] = o.generatesAlike(installs)
@@ -108,7 +108,12 @@ func (c *Config) Advise(argument string) []Problem {
 				"set kubernetes_version or the installer so that they fit", installs, version)
 		}
 	}
-	if kinds := c.kindsAfter(installs); len(kinds) > 0 {
+	for _, fault := range c.FaultsOn(installs) {
+		if !slices.ContainsFunc(c.docs.mistakes(), func(m mistake) bool { return m.message == fault }) {
+			warnings.add(argument, "with the installer's Talos %s, %s", installs, fault)
+		}
+	}
+	if kinds := c.KindsAfter(installs); len(kinds) > 0 {
 		warnings.add(argument, "the installer is Talos %s, which does not know %s; "+
 			"use a newer installer, or leave out what is newer and set talos_version = %[1]q", installs, strings.Join(kinds, ", "))
 	}
@@ -137,7 +142,8 @@ var newKinds = map[int]places{
 		TCPProbeConfig VRFConfig`),
 }
 
-func (c *Config) kindsAfter(release Format) (kinds []string) {
+// KindsAfter lists the config's kinds that the release does not know.
+func (c *Config) KindsAfter(release Format) (kinds []string) {
 	if !release.after(NewestFormat) {
 		kinds = c.NewKinds()
 	}

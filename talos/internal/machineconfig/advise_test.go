@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"cmp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,9 +31,10 @@ func TestAdvise(t *testing.T) {
 		{talos: "v1.14", want: []string{"talos_version: is newer", "install_image: is unset"}},
 		{talos: "v1.12", kubernetes: "1.35.2", patch: installs("v1.12.6")},
 		{installer: "v1.12.6", patch: installs("v1.13.0")},
-		{installer: "v1.12.6", patch: "machine: {kubelet: {image: 'a:v1.35.0'}}\ncluster: {apiServer: {image: 'a:v1.35.0'}}"},
+		{installer: "v1.12.6", patch: "machine: {kubelet: {image: &a 'a:v1.35.0'}}\ncluster: {apiServer: &b {image: *a}, scheduler: *b, controllerManager: *b}"},
+		{installer: "v1.14.1", patch: "cluster: {etcd: {extraArgs: {feature-gates: a}}}", want: []string{"with the installer's Talos v1.14, cluster.etcd"}},
 		{installer: "v1.12.6", want: []string{"install_image: the installer is Talos v1.12, which does not support Kubernetes 1.36"}},
-		{patch: installs("v1.12.6@sha256:00"), want: []string{"config_patch: the installer is Talos v1.12, which does not support Kubernetes"}},
+		{patch: installs("v1.12.6@sha256:" + strings.Repeat("0", 64)), want: []string{"config_patch: the installer is Talos v1.12, which does not support Kubernetes"}},
 		{kubernetes: "1.28.0", want: []string{"install_image: the installer is Talos v1.13, which does not support Kubernetes 1.28.0"}},
 		{patch: "machine: {kubelet: {image: 'a:v1.37.0'}}", want: []string{"does not support Kubernetes 1.37.0"}},
 		{talos: "v1.12", kubernetes: "1.34.0", installer: "v1.11.0", want: []string{"Talos v1.11, which does not know HostnameConfig"}},

@@ -56,6 +56,21 @@ func (c *Config) Patch(patches []Patch, o PatchOptions) (Result, error) {
 	return run.result(patched)
 }
 
+// CheckPatches finds what is wrong with patches whatever they are applied to, for a config that is not known yet.
+func CheckPatches(patches []Patch, allowUnknownKinds []string) error {
+	r := newPatchRun(PatchOptions{AllowUnknownKinds: allowUnknownKinds})
+	for _, p := range patches {
+		for _, s := range p.steps {
+			if s.merge != nil {
+				r.readMerge(s.merge, p)
+			} else {
+				r.conformOperations(s.operations, p)
+			}
+		}
+	}
+	return r.errs.err()
+}
+
 // patchRun is one application of patches to a config.
 type patchRun struct {
 	options   PatchOptions
@@ -63,6 +78,7 @@ type patchRun struct {
 	previous  func() *Config // options.Previous, or nil; most runs never need it parsed
 
 	patches  []Patch
+	handover *handover
 	stages   []documents // the base, then the config after each patch
 	errs     problems
 	warnings problems
@@ -77,8 +93,8 @@ func newPatchRun(o PatchOptions) *patchRun {
 
 // patch returns the tidy, valid result.
 func (r *patchRun) patch(base documents, findings []schema.Finding, patches []Patch) (documents, error) {
-	r.patches, r.stages = patches, []documents{base}
-	docs := base
+	r.patches, r.stages, r.handover = patches, []documents{base}, planHandover(base, patches)
+	docs := slices.Concat(base, r.handover.unnamed)
 	for _, p := range patches {
 		docs = r.apply(docs, p)
 		if len(r.errs) > 0 {
@@ -86,7 +102,7 @@ func (r *patchRun) patch(base documents, findings []schema.Finding, patches []Pa
 		}
 		r.stages = append(r.stages, docs)
 	}
-	docs = finish(docs)
+	docs = r.finish(docs)
 	r.checkBase(docs, findings)
 	if len(r.errs) == 0 {
 		r.checkMistakes(docs)
@@ -101,7 +117,7 @@ func (r *patchRun) patch(base documents, findings []schema.Finding, patches []Pa
 	return docs, nil
 }
 
-func finish(docs documents) documents { return giveWay(docs).tidy() }
+func (r *patchRun) finish(docs documents) documents { return giveWay(r.handover.finish(docs)).tidy() }
 
 func (r *patchRun) result(docs documents) (Result, error) {
 	text, err := docs.write(r.options.Docs, r.options.Examples)

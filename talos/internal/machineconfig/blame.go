@@ -11,23 +11,24 @@ import (
 // It takes changes back one at a time, and sees which of them the complaint goes with.
 type blame struct {
 	stages []documents
+	finish func(documents) documents
 	found  map[int][]complaint // by stage
 	trials int                 // how many more validations locate may run
 }
 
-func newBlame(stages []documents) *blame {
+func newBlame(stages []documents, finish func(documents) documents) *blame {
 	// A trial costs as much as the config is large, so this keeps the whole search linear.
 	const maxTrials, maxWork = 400, 400_000
 	size := 1
 	for _, d := range stages[len(stages)-1] {
 		d.root.Walk(func(*yamltree.Node) { size++ })
 	}
-	return &blame{stages, map[int][]complaint{}, min(maxTrials, maxWork/size)}
+	return &blame{stages, finish, map[int][]complaint{}, min(maxTrials, maxWork/size)}
 }
 
 func (b *blame) complaints(stage int) []complaint {
 	if _, done := b.found[stage]; !done {
-		b.found[stage] = finish(b.stages[stage]).complaints()
+		b.found[stage] = b.finish(b.stages[stage]).complaints()
 	}
 	return b.found[stage]
 }
@@ -75,7 +76,7 @@ func (b *blame) pick(candidates []change, c complaint, known []complaint) (picke
 			break
 		}
 		b.trials--
-		left := finish(candidate.with(candidate.before)).complaints()
+		left := b.finish(candidate.with(candidate.before)).complaints()
 		if slices.Contains(left, c) {
 			continue
 		}

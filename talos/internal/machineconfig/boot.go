@@ -12,7 +12,11 @@ import (
 func (c *Config) BootOnlyChanges(next *Config) []string {
 	wanted := next.kernelModules()
 	unloads := slices.ContainsFunc(c.kernelModules(), func(module string) bool { return !slices.Contains(wanted, module) })
+	sameFiles := yamltree.Equal(c.bootFiles(), next.bootFiles())
 	return slices.DeleteFunc(c.ChangedPaths(next), func(path string) bool {
+		if strings.HasPrefix(path, "machine.files") {
+			return sameFiles
+		}
 		if volume := talos114.BootOnlyOnceOpen.FindStringSubmatch(path); volume != nil {
 			id := kindID(volume[1], volume[2])
 			return c.docs.root(id) == nil || next.docs.root(id) == nil
@@ -22,6 +26,12 @@ func (c *Config) BootOnlyChanges(next *Config) []string {
 			unloads && talos114.BootOnlyOnceLoaded.MatchString(path)
 		return !waits
 	})
+}
+
+// bootFiles leaves out the CRI's customization, which a controller follows.
+func (c *Config) bootFiles() *yamltree.Node {
+	files := slices.Clone(c.main().Get("machine", "files").Elements())
+	return yamltree.NewList(slices.DeleteFunc(files, func(file *yamltree.Node) bool { return file.TextAt("path") == criCustomization })...)
 }
 
 // kernelModules gives each module's name with its parameters.

@@ -19,7 +19,7 @@ func (docs documents) brokenRules() (found []string) {
 			continue
 		}
 		if fields := d.clashes(main); len(fields) > 0 {
-			found = append(found, clashMessage(d, fields))
+			found = append(found, clashMessage(d, fields, main))
 		}
 		if rule.ControlPlaneOnly && roleOf(main) == Worker {
 			found = append(found, fmt.Sprintf("%s: only control plane machines take this document", d.id.path()))
@@ -48,62 +48,28 @@ func (d document) clashes(main *yamltree.Node) []string {
 	return slices.DeleteFunc(slices.Clone(rule.Clashes), func(field string) bool { return !isSet(main.Get(keys(field)...)) })
 }
 
-// flowStyle makes of JSON that has only plain words the YAML that needs no escapes in an HCL string.
-var flowStyle = strings.NewReplacer(`"`, "", ":", ": ", ",", ", ")
-
-func clashMessage(d document, fields []string) string {
-	patch := yamltree.NewMap()
-	for _, field := range fields {
-		patch = patch.Set(yamltree.NewString("delete"), append(keys(field), schema.Directive)...)
-	}
-	caution := ""
-	if text := talos114.Rules[d.id.kind].Caution; text != "" {
-		caution = " (" + text + ")"
-	}
-	return fmt.Sprintf(`%s: Talos refuses this document beside %s; move what you need from there into the document%s, and add this patch last: "%s"`,
-		d.id.path(), strings.Join(fields, " and "), caution, flowStyle.Replace(string(yamltree.ToJSON(patch))))
-}
-
-// yieldToDocuments moves a generated default into the patch's document that it clashes with.
-func yieldToDocuments(docs documents) documents {
-	for _, generated := range talos114.Defaults {
-		path := keys(generated.Field)
-		field := docs.root(mainID).Get(path...)
-		i := slices.IndexFunc(docs, func(d document) bool {
-			return d.id.kind == generated.Kind && isPatched(d.root) && slices.Contains(d.clashes(docs.root(mainID)), generated.Field)
-		})
-		if i >= 0 && !isPatched(field) && yamltree.Equal(field, mustRead(generated.Value)) {
-			docs = docs.with(docs[i].id, fill(docs[i].root, mustRead(generated.Keeps))).setMain(nil, path...)
+// clashMessage names what is left under the fields, and where each value belongs.
+func clashMessage(d document, fields []string, main *yamltree.Node) string {
+	var advice []string
+	for _, move := range talos114.Moves {
+		if move.Key != "" && liesIn(move.Field, fields) && main.Get(keys(move.Field)...) != nil {
+			advice = append(advice, fmt.Sprintf("%s as %s.%s", move.Field, move.Kind, move.Key))
 		}
 	}
-	return docs
+	fix := "what is set there has no place in it, so patch the fields and leave the document out"
+	if len(advice) > 0 {
+		fix = "patch only the fields, or only the documents, with " + strings.Join(advice, " and ")
+	}
+	return fmt.Sprintf("%s: Talos refuses this document beside %s; %s", d.id.path(), strings.Join(fields, " and "), fix)
 }
 
-// fill adds what n lacks of defaults, unless n is switched off or empty on purpose.
-func fill(n, defaults *yamltree.Node) *yamltree.Node {
-	if !isSet(n) {
-		return defaults
-	}
-	if n.Len() == 0 || isOff(n) {
-		return n
-	}
-	for _, e := range defaults.Fields() {
-		n = n.Set(fill(n.Get(e.Key), e.Value), e.Key)
-	}
-	return n
+func liesIn(field string, sections []string) bool {
+	return slices.ContainsFunc(sections, func(section string) bool { return strings.HasPrefix(field+".", section+".") })
 }
 
-func mustRead(constant string) *yamltree.Node {
-	roots, err := yamltree.Read(constant, "")
-	if err != nil {
-		panic(err)
-	}
-	return roots[0]
-}
-
-// warnOfIdleDelete catches a patch that was written for the layout of talosctl 1.14, and does nothing to this one.
+// warnOfIdleDelete catches a delete from a document whose fields stay, because other patches set them.
 func (r *patchRun) warnOfIdleDelete(e *edit, patch document, p Patch) {
-	if !patch.isNew() || !hasDeletes(patch.root) || e.get(patch.id).root != nil {
+	if !patch.isNew() || !hasDeletes(patch.root) || e.get(patch.id).root != nil || !r.handover.withheld[patch.id] {
 		return
 	}
 	if fields := patch.clashes(e.get(mainID).root); len(fields) > 0 {

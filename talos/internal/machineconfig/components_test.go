@@ -51,6 +51,12 @@ func TestRemovedArgumentsGoByEachComponentsVersion(t *testing.T) {
 	assert.Equal(t, all[:2], withComponents(t, "controlplane", "1.33.0").RemovedArguments())
 	assert.Equal(t, all, withComponents(t, "controlplane", "1.36.3").RemovedArguments())
 	assert.Equal(t, all[3:], withComponents(t, "worker", "1.35.0-rc.1").RemovedArguments())
+
+	for gate, removed := range map[string]bool{"PodIndexLabel": true, "LoadBalancerIPMode": true, "SidecarContainers": false} {
+		config, err := machineconfig.Parse("machine: {kubelet: {image: 'a:v1.35.0', extraArgs: {feature-gates: " + gate + "=true}}}")
+		require.NoError(t, err)
+		assert.Equal(t, removed, len(config.RemovedArguments()) == 1, gate)
+	}
 }
 
 func TestUpgradedImagesAndUserManifests(t *testing.T) {

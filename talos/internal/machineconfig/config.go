@@ -30,7 +30,7 @@ func Parse(text string) (*Config, error) {
 }
 
 func parse(text string) (*Config, error) {
-	roots, err := yamltree.Read(text, "")
+	roots, err := readInput(text, "")
 	if err != nil {
 		return nil, err
 	}

@@ -108,8 +108,9 @@ func TestSummaryShowsOnlyHarmlessValues(t *testing.T) {
 machine:
   kubelet: {image: "ghcr.io/siderolabs/kubelet:v1.35.2", extraArgs: {token: SECRET}, extraConfig: {pin: 123456}}
   env: {PASSWORD: SECRET}
+  certSANs: ["u:SECRET@example.com"]
   files: [{op: create, path: /var/a, content: SECRET}]
-  install: {image: "u:SECRET@registry.example.com/installer", extraKernelArgs: [SECRET]}
+  install: {extraKernelArgs: [SECRET]}
   registries:
     config: {a: {auth: {username: SECRET, password: SECRET}}}
     mirrors: {a: {endpoints: ["https://u:SECRET@a"]}, b: {endpoints: ["https://a/SECRET"]}, c: {endpoints: ["https://a?SECRET"]}, d: {endpoints: ["https://a:5000"]}}

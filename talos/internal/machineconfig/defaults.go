@@ -17,7 +17,7 @@ func giveWay(docs documents) documents {
 	if docs.root(mainID) == nil {
 		return docs
 	}
-	for _, rule := range []func(documents) documents{yieldHostname, yieldKubeSpan, yieldMirrors, yieldSwitches, yieldToDocuments} {
+	for _, rule := range []func(documents) documents{yieldHostname, yieldKubeSpan, yieldMirrors, yieldSwitches} {
 		docs = rule(docs)
 	}
 	return docs

@@ -4,7 +4,11 @@ import (
 	"encoding/base64"
 	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"terraform-provider-talos/talos/internal/machineconfig/schema"
 	"terraform-provider-talos/talos/internal/machineconfig/talos114"
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
@@ -23,19 +27,42 @@ func (docs documents) folded() *yamltree.Node {
 		return nil
 	}
 	for _, move := range talos114.Moves {
-		value := docs.root(kindID(move.Kind, "")).Get(keys(move.Key)...)
-		if !isSet(value) {
+		document := docs.root(kindID(move.Kind, ""))
+		if document == nil || move.Key == "" || !isSet(document.Get(keys(move.Key)...)) {
 			continue
 		}
-		if move.PEM {
+		value, field := document.Get(keys(move.Key)...), keys(move.Field)
+		switch move.Form {
+		case talos114.PEM:
 			value = encodePEM(value)
+		case talos114.Negated:
+			value = yamltree.NewBool(!strings.EqualFold(value.Text, "true"))
+		case talos114.Same:
+			var conformer schema.Conformer
+			t, _ := pointer(field).resolve(&conformer)
+			value = conformer.Conform(value, t, "")
 		}
-		main = main.Set(value, keys(move.Field)...)
+		main = main.Set(value, field...)
 	}
 	if slices.ContainsFunc(docs, func(d document) bool { return d.id.kind == "DiscoveryServiceConfig" }) {
 		main = main.Set(yamltree.NewBool(true), "cluster", "discovery", "enabled")
 	}
+	if docs.root(kindID("KubeFlannelCNIConfig", "")) != nil {
+		main = main.Set(yamltree.NewString(constants.FlannelCNI), "cluster", "network", "cni", "name")
+	}
 	return docs.foldEncryption(docs.foldInstallDisk(docs.foldAcceptedCAs(main)))
+}
+
+// at finds a v1alpha1 field, or the key of a Talos 1.14 document that holds it.
+func (docs documents) at(field string) (schema.Path, *yamltree.Node) {
+	for _, move := range talos114.Moves {
+		if move.Field == field && move.Key != "" {
+			if value := docs.root(kindID(move.Kind, "")).Get(keys(move.Key)...); value != nil {
+				return schema.Path(move.Kind + "." + move.Key), value
+			}
+		}
+	}
+	return schema.Path(field), docs.root(mainID).Get(keys(field)...)
 }
 
 // isSet reports whether a value is more than null or "".
@@ -57,7 +84,7 @@ func (docs documents) foldAcceptedCAs(main *yamltree.Node) *yamltree.Node {
 		return main
 	}
 	if main.Get("cluster", "ca") == nil {
-		main = main.Set(accepted[0], "cluster", "ca")
+		main, accepted = main.Set(accepted[0], "cluster", "ca"), accepted[1:]
 	}
 	return main.Set(yamltree.NewList(accepted...), "cluster", "acceptedCAs")
 }
@@ -77,7 +104,7 @@ func (c *Config) ChangedSettings(next *Config) []string {
 	moved, left := map[string]bool{}, c.docs
 	for _, move := range talos114.Moves {
 		id, key, field := kindID(move.Kind, ""), keys(move.Key), keys(move.Field)
-		if left.root(id).Get(key...) != nil && yamltree.Equal(c.main().Get(field...), next.main().Get(field...)) {
+		if move.Key != "" && left.root(id).Get(key...) != nil && yamltree.Equal(c.main().Get(field...), next.main().Get(field...)) {
 			// A document's paths end at its own keys, under which several values may have to move.
 			left = left.with(id, left.root(id).Set(nil, key...))
 			moved[move.Field], moved[move.Kind+"."+key[0]] = true, left.root(id).Get(key[0]).Len() == 0

@@ -3,9 +3,6 @@ package machineconfig
 import (
 	"cmp"
 	"errors"
-	"net/netip"
-	"slices"
-	"strings"
 
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
@@ -55,47 +52,4 @@ func (c *Config) Hostname() string {
 		}
 	}
 	return hostname
-}
-
-// links are the v1alpha1 interfaces with their VLANs, and every document, since many kinds are links.
-func (c *Config) links() []*yamltree.Node {
-	interfaces := c.main().Get("machine", "network", "interfaces").Elements()
-	links := slices.Clone(interfaces)
-	for _, link := range interfaces {
-		links = append(links, link.Get("vlans").Elements()...)
-	}
-	for _, d := range c.docs {
-		links = append(links, d.root)
-	}
-	return links
-}
-
-// StaticAddresses are the IP addresses that the config gives its links.
-func (c *Config) StaticAddresses() (addresses []string) {
-	for _, link := range c.links() {
-		addresses = appendIP(addresses, link.TextAt("cidr"))
-		for _, entry := range link.Get("addresses").Elements() {
-			addresses = appendIP(addresses, cmp.Or(entry.TextAt("address"), entry.TextAt()))
-		}
-	}
-	return addresses
-}
-
-// VirtualIPs are the shared addresses that a control plane takes only once etcd has elected it.
-func (c *Config) VirtualIPs() (addresses []string) {
-	for _, link := range c.links() {
-		addresses = appendIP(addresses, link.TextAt("vip", "ip"))
-		if strings.HasSuffix(link.TextAt("kind"), "VIPConfig") {
-			addresses = appendIP(addresses, link.TextAt("name"))
-		}
-	}
-	return addresses
-}
-
-func appendIP(addresses []string, prefix string) []string {
-	host, _, _ := strings.Cut(prefix, "/")
-	if address, err := netip.ParseAddr(host); err == nil {
-		return append(addresses, address.String())
-	}
-	return addresses
 }

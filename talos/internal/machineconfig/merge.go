@@ -12,8 +12,8 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
 
-// mergeDocument applies one document of a strategic merge patch: its deletions first, then the rest.
-func (r *patchRun) mergeDocument(e *edit, root *yamltree.Node, p Patch) {
+// readMerge checks one document of a strategic merge patch against its kind.
+func (r *patchRun) readMerge(root *yamltree.Node, p Patch) document {
 	patch, findings := readAllowing(root, schema.Conformer{Directives: true, DropUnknown: true}, r.options.AllowUnknownKinds)
 	r.report(p, findings)
 	if fault := patch.kindFault(r.options.AllowUnknownKinds); fault != "" {
@@ -22,10 +22,17 @@ func (r *patchRun) mergeDocument(e *edit, root *yamltree.Node, p Patch) {
 	if patch.id == mainID && schema.IsDelete(patch.root) {
 		r.fail(p, "$patch: delete at the top needs the apiVersion and kind of the document to delete; the v1alpha1 document cannot be deleted")
 	}
+	return patch
+}
+
+// mergeDocument applies one: its deletions first, then the rest.
+func (r *patchRun) mergeDocument(e *edit, root *yamltree.Node, p Patch) {
+	patch := r.readMerge(root, p)
 	if len(r.errs) > 0 {
 		return
 	}
 
+	r.handover.start(e, patch)
 	r.warnOfIdleDelete(e, patch, p)
 	m := merger{r, p}
 	current, rest := m.applyDeletes(e.get(patch.id).root, patch.root, patch.t, patch.id.path())

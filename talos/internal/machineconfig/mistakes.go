@@ -15,6 +15,8 @@ type mistake struct {
 	values  []*yamltree.Node // that make it one
 	// doubtful marks what may work after all, and so is only ever a warning.
 	doubtful bool
+	// argument is the one of talos_gen_config that has a part in it, if any.
+	argument string
 }
 
 type mistakes []mistake
@@ -25,8 +27,10 @@ func (m *mistakes) add(path schema.Path, message string, values ...*yamltree.Nod
 
 func (m *mistakes) doubt(path schema.Path, message string, values ...*yamltree.Node) {
 	m.add(path, message, values...)
-	(*m)[len(*m)-1].doubtful = true
+	m.last().doubtful = true
 }
+
+func (m *mistakes) last() *mistake { return &(*m)[len(*m)-1] }
 
 // mistakes is for tidy documents.
 func (docs documents) mistakes() mistakes {
@@ -35,7 +39,11 @@ func (docs documents) mistakes() mistakes {
 		found.findLeftovers(d.root, d.t, d.id.path(), d.id.kind, d.t == schema.FreeForm)
 	}
 	if len(found) == 0 { // A placeholder is no path or subnet either, which need not be said.
+		first, last := docs.likelyReleases()
+		found.checkReleases(docs, first, last)
 		found.findUnbootable(docs)
+		found.findInKubernetes(docs)
+		found.findInNetwork(docs)
 	}
 	return found
 }
@@ -66,7 +74,10 @@ func (r *patchRun) checkMistakes(final documents) {
 		excused := slices.ContainsFunc(old, func(other mistake) bool { return other.message == m.message })
 		if patches := r.patchesOf(m.values); len(patches) > 0 {
 			culprit = patches[len(patches)-1]
-			excused = !slices.ContainsFunc(patches, func(p Patch) bool { return !p.Tolerant })
+			// An unedited patch does not excuse what an edit of the argument beside it brings about.
+			excused = (excused || m.argument != "kubernetes_version") && !slices.ContainsFunc(patches, func(p Patch) bool { return !p.Tolerant })
+		} else if r.generated && m.argument != "" {
+			culprit.Argument = m.argument
 		} else if r.generated || r.options.Checked || m.doubtful {
 			continue
 		}
@@ -94,6 +105,8 @@ func (r *patchRun) patchesOf(values []*yamltree.Node) []Patch {
 func (m *mistakes) findLeftovers(n *yamltree.Node, t *schema.Type, path schema.Path, pattern string, isText bool) {
 	isText = isText || textPlaces.has(pattern)
 	switch {
+	case yamltree.IsEncrypted(n.Text), n.IsScalar() && IsSecretPath(string(path)) && yamltree.Unfilled(n.Text) != "":
+		m.add(path, "holds "+yamltree.Unfilled(n.Text), n)
 	case isText, !yamltree.HasPlaceholder(n.Text):
 	case !credentialPlaces.has(pattern):
 		m.add(path, "holds "+yamltree.PlaceholderAdvice, n)

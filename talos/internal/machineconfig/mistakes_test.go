@@ -43,6 +43,20 @@ func TestMistakesThatTalosAcceptsAreRefused(t *testing.T) {
 		{"cluster: {etcd: {extraArgs: {listen-client-urls: SECRET}}}", "cluster.etcd.extraArgs.listen-client-urls: Talos sets"},
 		{"cluster: {apiServer: {extraArgs: {encryption-provider-config: SECRET}}}", "Talos sets"},
 		{"cluster: {network: {podSubnets: ['10.244.0.0/16,fd00::/64']}}", "cluster.network.podSubnets[0]: must be one subnet"},
+		{doc("KubeProxyConfig", "extraArgs: {config: SECRET}"), "KubeProxyConfig.extraArgs.config: Talos sets"},
+		{doc("KubeAPIServerConfig", "extraArgs: {authentication-config: SECRET}"), "KubeAPIServerConfig.extraArgs.authentication-config: Talos sets"},
+		{doc("KubeAPIServerConfig", "extraArgs: {tls-min-version: SECRET}"), "KubeAPIServerConfig.extraArgs.tls-min-version: Talos sets"},
+		{"cluster: {apiServer: {extraVolumes: [{hostPath: /var/SECRET}]}}", "extraVolumes[0]: needs a hostPath and a mountPath"},
+		{"cluster: {etcd: {image: 'u:SECRET@example.com/etcd'}}", "cluster.etcd.image: is not an image reference"},
+		{doc("KubeletConfig", "image: 'example.com/Kubelet:v1.34.3'"), "KubeletConfig.image: is not an image reference"},
+		{"machine: {kubelet: {extraConfig: {maxPods: '250'}}}", "extraConfig.maxPods: must be a whole number"},
+		{"machine: {kubelet: {extraConfig: {systemReserved: {cpu: 1}}}}", "systemReserved: must be a map whose values are text"},
+		{doc("KubeletConfig", "config: {featureGates: {A: 'true'}}"), "KubeletConfig.config.featureGates: must be a map of true or false"},
+		{doc("KubeletConfig", "config: {imageMaximumGCAge: 7d}"), "must be a duration"},
+		{"machine: {kubelet: {extraArgs: {node-labels: 'a=b,node-role.kubernetes.io/db=x'}}}", "a label that a kubelet may not set"},
+		{"machine: {network: {nameservers: ['192.0.2.1:53']}}", "nameservers[0]: must be one IP address"},
+		{"machine: {network: {interfaces: [{interface: a, vlans: [{vlanId: 1, routes: [{gateway: SECRET}]}]}]}}", "routes[0].gateway: must be one IP address"},
+		{doc("KubeNodeConfig", "labels: {'a b': c}"), "invalid machine node labels"},
 
 		{"machine: {install: {disk: '${SECRET}'}}", "machine.install.disk: holds an unrendered"},
 		{"machine: {install: {disk: $DISK}}", "machine.install.disk: holds an unrendered"},
@@ -74,20 +88,27 @@ func TestMistakesThatTalosAcceptsAreRefused(t *testing.T) {
 func TestWhatOnlyLooksLikeAMistakePasses(t *testing.T) {
 	t.Parallel()
 	for patch, warning := range (values{
-		filesPatch("op: create, path: /etc/kubernetes/manifests/a.yaml"):                           "",
-		filesPatch(`op: overwrite, path: /etc/cri/conf.d/20-customization.part, content: "a = 1"`): "",
-		filesPatch("op: overwrite, path: /etc/nfsmount.conf"):                                      "",
-		filesPatch("op: create, path: /var/a/b, content: '${HOME}'", "op: append, path: /var/a/b"): "",
-		"machine: {env: {A: '${B}'}, pods: [{a: '${B}'}], udev: {rules: ['RUN=\"${A}\"']}}":        "",
-		"machine: {install: {extraKernelArgs: ['talos.config=https://a?u=${uuid}']}}":              "",
-		"machine: {registries: {config: {a: {auth: {username: robot$A, password: 'a${b'}}}}}":      "",
-		"cluster: {inlineManifests: [{name: a, contents: '{{ .a }}'}]}":                            "",
-		"cluster: {apiServer: {extraArgs: {advertise-address: $(POD_IP)}}}":                        "",
-		doc("ExtensionServiceConfig", "name: a, environment: ['A=${B}']"):                          "",
-		filesPatch("op: append, path: /etc/a.conf"):                                                "machine.files[0].path: must be a file that Talos or an extension has",
-		filesPatch("op: append, path: /var/a"):                                                     "machine.files[0].op: needs the file to exist",
-		"machine: {disks: [{device: /dev/sdb, partitions: [{mountpoint: /data}]}]}":                "mountpoint: must be under /var or exist",
-		"machine: {registries: {config: {a: {auth: {password: '${password}'}}}}}":                  "password: looks like an unrendered",
+		filesPatch("op: create, path: /etc/kubernetes/manifests/a.yaml"):                                                               "",
+		filesPatch(`op: overwrite, path: /etc/cri/conf.d/20-customization.part, content: "a = 1"`):                                     "",
+		filesPatch("op: overwrite, path: /etc/nfsmount.conf"):                                                                          "",
+		filesPatch("op: create, path: /var/a/b, content: '${HOME}'", "op: append, path: /var/a/b"):                                     "",
+		"machine: {env: {A: '${B}'}, pods: [{a: '${B}'}], udev: {rules: ['RUN=\"${A}\"']}}":                                            "",
+		"machine: {install: {extraKernelArgs: ['talos.config=https://a?u=${uuid}']}}":                                                  "",
+		"machine: {registries: {config: {a: {auth: {username: robot$A, password: 'a${b'}}}}}":                                          "",
+		"cluster: {inlineManifests: [{name: a, contents: '{{ .a }}'}]}":                                                                "",
+		"cluster: {apiServer: {extraArgs: {advertise-address: $(POD_IP)}}}":                                                            "",
+		doc("ExtensionServiceConfig", "name: a, environment: ['A=${B}']"):                                                              "",
+		"machine: {kubelet: {extraConfig: {maxPods: 2.5e2, systemReserved: {cpu: '1'}, imageMaximumGCAge: 168h, laterKey: 1}}}":        "",
+		"machine: {kubelet: {extraArgs: {node-labels: 'node.kubernetes.io/db=x,topology.kubernetes.io/zone=a'}}}":                      "",
+		"machine: {nodeLabels: {node-role.kubernetes.io/db: ''}, nodeTaints: {a: NoSchedule}}":                                         "",
+		"machine: {network: {interfaces: [{interface: a, vlans: [{vlanId: 1, routes: [{network: 0.0.0.0/0, gateway: 192.0.2.1}]}]}]}}": "",
+		"machine: {network: {interfaces: [{interface: lo, addresses: [10.96.0.9/32]}]}}":                                               "",
+		"cluster: {apiServer: {extraVolumes: [{hostPath: /var/a, mountPath: /a}]}}":                                                    "",
+		doc("LinkConfig", "name: a, addresses: [{address: 10.244.0.9/24}]"):                                                            "podSubnets[0]: this subnet holds a static address",
+		filesPatch("op: append, path: /etc/a.conf"):                                                                                    "machine.files[0].path: must be a file that Talos or an extension has",
+		filesPatch("op: append, path: /var/a"):                                                                                         "machine.files[0].op: needs the file to exist",
+		"machine: {disks: [{device: /dev/sdb, partitions: [{mountpoint: /data}]}]}":                                                    "mountpoint: must be under /var or exist",
+		"machine: {registries: {config: {a: {auth: {password: '${password}'}}}}}":                                                      "password: looks like an unrendered",
 	}) {
 		warnings := mustGenerate(t, testOptions(v12), ControlPlane, patch).Warnings
 		if warning == "" {
@@ -120,4 +141,23 @@ func TestAMistakeIsAWarningUntilItsInputIsEdited(t *testing.T) {
 	require.ErrorContains(t, err, "config: "+want, "the config is new")
 	require.ErrorContains(t, mustApply(t, old.Config, PatchOptions{Previous: old.Config}, "debug: false").Warnings[0], "config: "+want)
 	require.Empty(t, mustApply(t, old.Config, PatchOptions{Checked: true}, "debug: false").Warnings)
+}
+
+func TestAWorkerIsWarnedOfWhatItMayNotSetOnItsNode(t *testing.T) {
+	t.Parallel()
+	for patch, warning := range (values{
+		"machine: {nodeLabels: {node-role.kubernetes.io/db: ''}}":                                                                      "is a label that a worker may not give itself",
+		doc("KubeNodeConfig", "labels: {kubernetes.io/role: db}"):                                                                      "is a label that a worker may not give itself",
+		doc("KubeNodeConfig", "taints: {a: NoSchedule}"):                                                                               "may not change its own taints",
+		"machine: {nodeLabels: {topology.kubernetes.io/zone: a, a.node.kubernetes.io/b: c, kubernetes.io.example.com/a: b, role: db}}": "",
+		"machine: {nodeTaints: {a: NoSchedule}, kubelet: {extraConfig: {registerWithTaints: [{key: a, effect: NoSchedule}]}}}":         "",
+	}) {
+		result, err := tryGenerate(t, testOptions(v13), Worker, patch)
+		require.NoError(t, err)
+		if warning == "" {
+			assert.Empty(t, result.Warnings, patch)
+		} else if assert.Len(t, result.Warnings, 1, patch) {
+			assert.Contains(t, result.Warnings[0].Message, warning)
+		}
+	}
 }

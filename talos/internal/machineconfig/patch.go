@@ -2,13 +2,8 @@ package machineconfig
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
 
-	"terraform-provider-talos/talos/internal/home"
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
 
@@ -61,20 +56,14 @@ func (p *Patch) read(text string) error {
 	if len(text) > MaxPatchSize {
 		return errTooLarge
 	}
-	if path, named := strings.CutPrefix(strings.TrimSpace(text), "@"); named {
-		const longestPath = 4096
-		if path == "" || len(path) > longestPath || strings.Contains(path, "\n") || strings.Contains(path, ": ") {
-			return errors.New("starts with @, which must be followed by the path of a file and nothing else")
-		}
-		p.path = path
-		content, err := readFile(path)
-		if err != nil {
-			return err
-		}
-		p.content, text = content, string(content)
+	text, path, err := Dereference(text)
+	if p.path = path; err != nil {
+		return err
+	} else if path != "" {
+		p.content = []byte(text)
 	}
 
-	roots, err := yamltree.Read(text, p.source)
+	roots, err := readInput(text, p.source)
 	if err != nil {
 		return err
 	}
@@ -84,7 +73,7 @@ func (p *Patch) read(text string) error {
 		case root.Len() == 0 && strings.TrimSpace(root.Text) == "":
 			continue
 		case root.IsScalar():
-			return scalarPatchError(root.Text)
+			return errors.New(`is plain text, not a YAML or JSON patch; to read a file, write "@" before its path, or use file()`)
 		case root.Kind == yamltree.List:
 			next.operations, err = readOperations(root.Items)
 		case root.Get("op") != nil && root.Get("kind") == nil:
@@ -98,54 +87,4 @@ func (p *Patch) read(text string) error {
 		p.steps = append(p.steps, next)
 	}
 	return nil
-}
-
-func scalarPatchError(text string) error {
-	switch {
-	case strings.Contains(text, ": ") || strings.Contains(text, ":\n") || strings.Contains(text, `":`):
-		return errors.New("is a quoted string, not a patch; text that is already YAML or JSON needs no yamlencode() or jsonencode()")
-	case yamltree.HasPlaceholder(text):
-		return errors.New("holds only " + yamltree.PlaceholderAdvice)
-	}
-	return errors.New(`is plain text, not a YAML or JSON patch; to read a file, write "@" before its path, or use file()`)
-}
-
-func readFile(path string) ([]byte, error) {
-	path, err := home.Expand(path)
-	if err != nil {
-		return nil, err
-	}
-	// A pipe would block on opening, and could not be read again at apply.
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, fileError(err)
-	case !info.Mode().IsRegular():
-		return nil, errors.New("is not a regular file")
-	case info.Size() > MaxPatchSize:
-		return nil, errTooLarge
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fileError(err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, MaxPatchSize+1))
-	if err != nil {
-		return nil, fileError(err)
-	}
-	if len(content) > MaxPatchSize {
-		return nil, errTooLarge
-	}
-	return content, nil
-}
-
-func fileError(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return errors.New(`does not exist; a relative path starts at the working directory, so in a module write "@${path.module}/…"`)
-	}
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
-	}
-	return fmt.Errorf("cannot be read: %w", err)
 }

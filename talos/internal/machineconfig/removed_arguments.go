@@ -18,7 +18,8 @@ type removal struct {
 	gates string
 }
 
-// removals up to 1.34 are those that the released binaries refuse. Later ones are from Kubernetes's pull requests.
+// removals up to 1.34 are those that the released binaries refuse. Later gates are from each release's list of them,
+// and later flags from Kubernetes's pull requests.
 var removals = []removal{
 	{30, map[Component]string{Kubelet: "azure-container-registry-config"}, `APISelfSubjectReview CSIMigrationAzureFile
 		ExpandedDNSConfig ExperimentalHostUserNamespaceDefaulting IPTablesOwnershipCleanup KubeletPodResources
@@ -42,13 +43,20 @@ var removals = []removal{
 		PersistentVolumeLastPhaseTransitionTime RemainingItemCount VolumeCapacityPriority WatchBookmark`},
 	{34, map[Component]string{Kubelet: "cloud-config register-schedulable"}, `DevicePluginCDIDevices ElasticIndexedJob
 		LegacySidecarContainers PodDisruptionConditions StatefulSetStartOrdinal`},
-	{35, map[Component]string{Kubelet: "pod-infra-container-image"}, "SizeMemoryBackedVolumes UserNamespacesPodSecurityStandards"},
-	{36, nil, "CSIMigrationPortworx HonorPVReclaimPolicy InTreePluginPortworxUnregister WatchFromStorageWithoutResourceVersion"},
+	{35, map[Component]string{Kubelet: "pod-infra-container-image"}, `AllowServiceLBStatusOnNonLB ComponentSLIs
+		CronJobsScheduledAnnotation LoadBalancerIPMode PodIndexLabel ProbeHostPodSecurityStandards SizeMemoryBackedVolumes
+		StatefulSetAutoDeletePVC StrictCostEnforcementForVAP StrictCostEnforcementForWebhooks UserNamespacesPodSecurityStandards`},
+	{36, nil, `CSIMigrationPortworx HonorPVReclaimPolicy InPlacePodVerticalScalingAllocatedStatus InTreePluginPortworxUnregister
+		MemoryManager ServiceTrafficDistribution StructuredAuthorizationConfiguration TopologyAwareHints WatchFromStorageWithoutResourceVersion`},
 	{37, map[Component]string{Kubelet: `application-metrics-count-limit boot-id-file container-hints containerd containerd-namespace
 		enable-load-reader event-storage-age-limit event-storage-event-limit global-housekeeping-interval log-cadvisor-usage
 		machine-id-file storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password
-		storage-driver-secure storage-driver-table storage-driver-user`},
-		"AnyVolumeDataSource DeclarativeValidationTakeover GangScheduling PreventStaticPodAPIReferences WorkloadAwarePreemption"},
+		storage-driver-secure storage-driver-table storage-driver-user`}, `APIServerTracing AnonymousAuthConfigurableEndpoints AnyVolumeDataSource
+		AuthorizeNodeWithSelectors AuthorizeWithSelectors BtreeWatchCache ConsistentListFromCache GangScheduling JobBackoffLimitPerIndex
+		JobPodReplacementPolicy JobSuccessPolicy LogarithmicScaleDown OrderedNamespaceDeletion PodLifecycleSleepAction
+		PodLifecycleSleepActionAllowZero PreventStaticPodAPIReferences RelaxedDNSSearchValidation ResilientWatchCacheInitialization
+		RetryGenerateName SchedulerQueueingHints SidecarContainers StreamingCollectionEncodingToJSON StreamingCollectionEncodingToProtobuf
+		StructuredAuthenticationConfiguration WorkloadAwarePreemption`},
 }
 
 // RemovedArguments describes the flags and feature gates in the config that its own Kubernetes version has removed.

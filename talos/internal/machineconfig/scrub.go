@@ -15,6 +15,7 @@ const hidden = "(hidden)"
 var (
 	quotedPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 	tokenPattern  = regexp.MustCompile(`[^\s"'\[\](),;]+`)
+	docsLink      = regexp.MustCompile(`https://(docs\.siderolabs\.com|www\.talos\.dev)/[\w./#-]*`)
 	prosePattern  = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,14}|[A-Z]{2,5}s?)(?:-[a-z]{1,14})?$`)
 )
 
@@ -25,6 +26,10 @@ func scrub(message string, docs documents) string {
 		message = before + "the CEL expression does not compile"
 	}
 	s := newScrubber(docs)
+	if link := docsLink.FindString(message); link != "" && !s.isPartOfValue(link) {
+		before, after, _ := strings.Cut(message, link)
+		return strings.TrimSpace(scrub(before, docs) + " " + link + " " + scrub(after, docs))
+	}
 	message = quotedPattern.ReplaceAllStringFunc(message, func(quoted string) string {
 		text, err := strconv.Unquote(quoted)
 		if err == nil && (text == "" || s.keys[text] && yamltree.ShowKey(text) == text || s.isProse(text) && !s.isPartOfValue(text)) {

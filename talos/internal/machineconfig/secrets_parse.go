@@ -14,8 +14,8 @@ import (
 
 const secretsAdvice = "give the text of a secrets.yaml from talosctl gen secrets, or of a control plane config"
 
-// ParseSecrets reads a secrets.yaml or a control plane config. It refuses a worker's config or an incomplete one,
-// naming what is missing.
+// ParseSecrets reads a secrets.yaml or a control plane config, or the file after an @. It refuses a worker's config or an
+// incomplete one, naming what is missing.
 func ParseSecrets(text string) (*Secrets, error) {
 	found, err := findSecrets(text)
 	if err != nil {
@@ -24,6 +24,11 @@ func ParseSecrets(text string) (*Secrets, error) {
 	if found.foreignKeys {
 		return nil, errors.New("its KubeEtcdEncryptionConfig has a key other than secretbox's key2 and aescbc's key1, so a generated config could not " +
 			"read the cluster's Secrets; give a secrets.yaml as with_secrets, and that document as a patch")
+	}
+	for which := range secretCount {
+		if cause := yamltree.Unfilled(found.text(which)); cause != "" {
+			return nil, fmt.Errorf("%s holds %s", found.path(which), cause)
+		}
 	}
 	if err := found.requireAll(); err != nil {
 		return nil, err
@@ -53,7 +58,11 @@ type secretsDocument struct {
 }
 
 func findSecrets(text string) (secretsDocument, error) {
-	roots, err := yamltree.Read(text, "")
+	text, path, err := Dereference(text)
+	if err != nil {
+		return secretsDocument{}, errors.New(Patch{path: path}.inFile(err.Error()))
+	}
+	roots, err := readInput(text, "")
 	if err != nil {
 		return secretsDocument{}, fmt.Errorf("the text %w", err)
 	}
@@ -78,7 +87,7 @@ func findSecrets(text string) (secretsDocument, error) {
 		case root.Get("contexts") != nil:
 			return secretsDocument{}, errors.New("this is a talosconfig or a kubeconfig, which holds none of the cluster's secrets; " + secretsAdvice)
 		case root.IsScalar():
-			return secretsDocument{}, errors.New("this is plain text, perhaps a path that needs file(); " + secretsAdvice)
+			return secretsDocument{}, errors.New("this is plain text, perhaps a path that needs @ or file(); " + secretsAdvice)
 		}
 	}
 	return secretsDocument{}, errors.New("no secrets found; " + secretsAdvice)

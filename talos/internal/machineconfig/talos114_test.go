@@ -184,7 +184,7 @@ func TestWarningsAbout114(t *testing.T) {
 	classic, newer := bothLayouts(t, ControlPlane)
 	withoutFlannel := documentOf("KubeFlannelCNIConfig", "$patch: delete")
 	for _, test := range []struct{ config, patch, warning string }{
-		{classic, withoutFlannel, "starting from cluster.network"},
+		{classic, withoutFlannel, ""},
 		{newer, withoutFlannel, ""},
 		{classic, "machine: {install: {image: 'ghcr.io/siderolabs/installer:v1.14.1'}}", "is not published"},
 		{classic, "machine: {install: {image: 'ghcr.io/siderolabs/installer:v1.13.1'}}", ""},
@@ -208,6 +208,9 @@ func TestBootOnlyChanges(t *testing.T) {
 		"machine: {env: {A: b}, sysctls: {a: b}}":                                      {"machine.env.A"},
 		"cluster: {etcd: {extraArgs: {a: b}}}":                                         {"cluster.etcd.extraArgs.a"},
 		documentOf("SecurityProfileConfig", "$patch: delete"):                          {"SecurityProfileConfig.workloadIsolation"},
+		documentOf("CRICustomizationConfig", "name: a\ncontent: a = 1"):                {},
+		filesPatch("op: create, path: " + criCustomization):                            {},
+		filesPatch("op: create, path: /var/a"):                                         {"machine.files[0].op", "machine.files[0].path"},
 		documentOf("KernelModuleConfig", "name: drbd"):                                 {},
 		documentOf("KernelModuleConfig", "name: nbd\n$patch: delete"):                  {"KernelModuleConfig/nbd"},
 		documentOf("KernelModuleConfig", "name: nbd\nparameters: [a=1]"):               {"KernelModuleConfig/nbd", "KernelModuleConfig/nbd.parameters"},

@@ -81,7 +81,11 @@ func (c ClientCertificate) Talosconfig(context string, endpoints, nodes []string
 
 // ParseTalosconfig reads the credentials of a context, or of the current one if context is "".
 func ParseTalosconfig(text, context string) (ClientCertificate, error) {
-	config := readTalosconfig(text)
+	roots, err := readInput(text, "")
+	if err != nil {
+		return ClientCertificate{}, fmt.Errorf("the talosconfig %w", err)
+	}
+	config := readTalosconfig(yamltree.Write(roots, nil))
 	if config == nil || len(config.Contexts) == 0 {
 		return ClientCertificate{}, errors.New("this is not the text of a talosconfig, which is YAML with a map of contexts; read a path with file()")
 	}
@@ -97,6 +101,9 @@ func ParseTalosconfig(text, context string) (ClientCertificate, error) {
 
 	var parts [3]string
 	for i, field := range []struct{ key, encoded string }{{"ca", entry.CA}, {"crt", entry.Crt}, {"key", entry.Key}} {
+		if cause := yamltree.Unfilled(field.encoded); cause != "" {
+			return ClientCertificate{}, fmt.Errorf("the %s of talosconfig context %q holds %s", field.key, context, cause)
+		}
 		decoded, err := base64.StdEncoding.DecodeString(field.encoded)
 		if err != nil {
 			return ClientCertificate{}, fmt.Errorf("the %s of talosconfig context %q is not base64", field.key, context)

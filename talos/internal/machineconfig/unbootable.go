@@ -3,11 +3,9 @@ package machineconfig
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
@@ -20,15 +18,14 @@ const (
 	stopsBoot        = ", or the node stops as it boots"
 	mustExist        = "must be a file that Talos or an extension has already" + stopsBoot + "; a new file needs op: create and a path under /var"
 	criCustomization = "/etc/" + constants.CRICustomizationConfigPart
+	criRegistries    = "/etc/" + constants.CRIRegistryConfigPart
 )
 
 // findUnbootable finds what Talos's boot tasks and services fail on.
 func (m *mistakes) findUnbootable(docs documents) {
-	main := docs.root(mainID)
-	machine := main.Get("machine")
+	machine := docs.root(mainID).Get("machine")
 	m.checkFiles(machine.Get("files").Elements())
 	m.checkDisks(machine.Get("disks").Elements())
-	m.checkFlags(docs)
 	for _, e := range machine.Get("env").Fields() {
 		if e.Key == "" || e.Key[0] == '=' || strings.Contains(e.Key+e.Value.Text, "\x00") {
 			m.add(schema.Path("machine.env").Key(e.Key), "must have a name and no NUL byte"+stopsBoot, e.Value)
@@ -37,15 +34,6 @@ func (m *mistakes) findUnbootable(docs documents) {
 	for i, mount := range machine.Get("kubelet", "extraMounts").Elements() {
 		if mount.TextAt("source") == "" || mount.TextAt("destination") == "" {
 			m.add(schema.Path("machine.kubelet.extraMounts").Index(i), "needs a source and a destination, or the kubelet never starts", mount)
-		}
-	}
-	m.checkKubeletKeys("machine.kubelet.extraConfig", machine.Get("kubelet", "extraConfig"))
-	m.checkKubeletKeys("KubeletConfig.config", docs.root(kubeletID).Get("config"))
-	for _, key := range []string{"podSubnets", "serviceSubnets"} {
-		for i, subnet := range main.Get("cluster", "network", key).Elements() {
-			if _, err := netip.ParsePrefix(subnet.Text); err != nil {
-				m.add(schema.Path("cluster.network").Key(key).Index(i), "must be one subnet, such as 10.244.0.0/16, or the kubelet never starts", subnet)
-			}
 		}
 	}
 	for _, d := range docs {
@@ -137,50 +125,5 @@ func (m *mistakes) checkDisks(disks []*yamltree.Node) {
 				m.doubt(at.Key("partitions").Index(j).Key("mountpoint"), "must be under /var or exist already"+stopsBoot, partition)
 			}
 		}
-	}
-}
-
-// checkKubeletKeys goes by their form alone, since each Kubernetes release adds keys.
-func (m *mistakes) checkKubeletKeys(at schema.Path, settings *yamltree.Node) {
-	for _, e := range settings.Fields() {
-		if strings.ContainsAny(e.Key, "-_") || strings.IndexFunc(e.Key, unicode.IsUpper) == 0 {
-			m.add(at.Key(e.Key), "must be written like maxPods, or the kubelet never starts; a flag such as max-pods goes in extraArgs", e.Value)
-		}
-	}
-}
-
-// components have flags that Talos 1.12 to 1.14 all keep for themselves. Given one, Talos does not start the component.
-var components = []struct{ section, kind, denied string }{
-	{"machine.kubelet", "KubeletConfig", "bootstrap-kubeconfig kubeconfig container-runtime container-runtime-endpoint config cert-dir"},
-	{"cluster.apiServer", "KubeAPIServerConfig", `etcd-servers etcd-cafile etcd-certfile etcd-keyfile client-ca-file
-		requestheader-client-ca-file proxy-client-cert-file proxy-client-key-file encryption-provider-config authorization-config
-		kubelet-client-certificate kubelet-client-key service-account-key-file service-account-signing-key-file
-		tls-cert-file tls-private-key-file`},
-	{"cluster.controllerManager", "KubeControllerManagerConfig", `cluster-signing-cert-file cluster-signing-key-file
-		authentication-kubeconfig authorization-kubeconfig root-ca-file service-account-private-key-file`},
-	{"cluster.scheduler", "KubeSchedulerConfig", "kubeconfig authentication-kubeconfig authorization-kubeconfig config"},
-	{"cluster.proxy", "KubeProxyConfig", "kubeconfig"},
-	{"cluster.etcd", "", `name data-dir auto-tls peer-auto-tls listen-peer-urls listen-client-urls client-cert-auth cert-file key-file
-		trusted-ca-file peer-client-cert-auth peer-cert-file peer-key-file peer-trusted-ca-file`},
-}
-
-func (m *mistakes) checkFlags(docs documents) {
-	main := docs.root(mainID)
-	for _, component := range components {
-		if roleOf(main) == Worker && strings.HasPrefix(component.section, "cluster.") {
-			continue
-		}
-		check := func(at string, section *yamltree.Node) {
-			for _, e := range section.Get("extraArgs").Fields() {
-				flag := schema.Path(at + ".extraArgs").Key(e.Key)
-				if strings.HasPrefix(e.Key, "-") {
-					m.add(flag, "must be written without its leading dashes, or the component never starts", e.Value)
-				} else if slices.Contains(strings.Fields(component.denied), e.Key) {
-					m.add(flag, "Talos sets this flag itself, and never starts the component if the config does too; remove it", e.Value)
-				}
-			}
-		}
-		check(component.section, main.Get(keys(component.section)...))
-		check(component.kind, docs.root(kindID(component.kind, "")))
 	}
 }

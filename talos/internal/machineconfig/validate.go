@@ -123,7 +123,7 @@ func (r *patchRun) validate(final documents) {
 		found = slices.DeleteFunc(found, func(c complaint) bool { return !isFatal(c) })
 	}
 
-	blame := newBlame(r.stages)
+	blame := newBlame(r.stages, r.finish)
 	for _, c := range found[:min(len(found), maxProblems+1)] {
 		stage := blame.stage(c)
 		if stage == 0 && c.warning {
@@ -163,11 +163,15 @@ func (r *patchRun) describe(c complaint, docs documents, path schema.Path, value
 	if path != "" {
 		message = string(path) + ": " + message
 	}
-	placeholder := false
-	value.Walk(func(n *yamltree.Node) { placeholder = placeholder || yamltree.HasPlaceholder(n.Text) })
+	placeholder, everywhere := false, false
+	value.Walk(func(n *yamltree.Node) {
+		placeholder, everywhere = placeholder || yamltree.HasPlaceholder(n.Text), everywhere || n.Text == "0.0.0.0/0" || n.Text == "::/0"
+	})
 	switch {
 	case placeholder && value.Len() <= 1, yamltree.HasPlaceholder(c.text):
 		message += "; it holds " + yamltree.PlaceholderAdvice
+	case everywhere && strings.Contains(text, "destination"):
+		message += "; for a default route, leave destination out"
 	case strings.HasSuffix(text, "volumes are supported"):
 		message += "; Talos 1.14 also takes " + strings.Join(talos114.Volumes, ", ")
 	case strings.Contains(text, "v1alpha1"):

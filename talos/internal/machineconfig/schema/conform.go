@@ -92,8 +92,8 @@ func (c *Conformer) Conform(n *yamltree.Node, t *Type, path Path) *yamltree.Node
 	switch {
 	case hasEscapedDirective(n):
 		message = "its $$patch " + EscapedAdvice
-	case yamltree.HasPlaceholder(n.Text):
-		message += ", but holds " + yamltree.PlaceholderAdvice
+	case yamltree.Unfilled(n.Text) != "":
+		message += ", but holds " + yamltree.Unfilled(n.Text)
 	case strings.Contains(n.Text, "\u00a0"):
 		message += ", but holds a no-break space; use plain spaces"
 	case t.Shape == Text:

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/blang/semver/v4"
+
+	"terraform-provider-talos/talos/internal/imageref"
 )
 
 // The minor versions of Kubernetes that Talos 1.14 supports.
@@ -21,9 +23,6 @@ func RunsKubernetes(version semver.Version) bool {
 
 var sideroInstaller = regexp.MustCompile(`^ghcr\.io/siderolabs/installer:(v1\.(\d+)\.[^@]*)`)
 
-// emptySchematic is the Image Factory's ID for a schematic that changes nothing.
-const emptySchematic = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
-
 // InstallerWarning is "" unless image has the name that Sidero Labs stopped publishing with 1.14.
 func InstallerWarning(image string) string {
 	parts := sideroInstaller.FindStringSubmatch(image)
@@ -34,13 +33,13 @@ func InstallerWarning(image string) string {
 		return ""
 	}
 	return fmt.Sprintf("ghcr.io/siderolabs/installer is not published for Talos 1.14 and later; use the installer of a talos_image, "+
-		"or on bare metal factory.talos.dev/metal-installer/%s:%s", emptySchematic, parts[1])
+		"or on bare metal factory.talos.dev/metal-installer/%s:%s", imageref.EmptySchematic, parts[1])
 }
 
 // Paths of settings that a node takes without complaint while it runs, and puts into effect at its next boot.
 var (
 	// BootOnly wait whether they are added, changed or removed.
-	BootOnly = regexp.MustCompile(`^(machine\.(env|files|disks|systemDiskEncryption|features\.diskQuotaSupport)|` +
+	BootOnly = regexp.MustCompile(`^(machine\.(env|disks|systemDiskEncryption|features\.diskQuotaSupport)|` +
 		`EnvironmentConfig|SecurityProfileConfig\.workloadIsolation|VolumeConfig/\w+\.(encryption|mount))\b`)
 	// BootOnlyOnControlPlanes mean nothing to a worker.
 	BootOnlyOnControlPlanes = regexp.MustCompile(`^cluster\.etcd\b`)

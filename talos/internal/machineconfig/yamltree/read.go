@@ -1,6 +1,7 @@
 package yamltree
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -30,8 +31,9 @@ var (
 // Read parses a stream of YAML documents, or one JSON value, and marks every node with source.
 // Null documents are left out, and aliases and merge keys are resolved.
 func Read(text, source string) ([]*Node, error) {
-	text, err := decodeText(text)
-	if err != nil {
+	// An encrypted file may be no text at all, and an output may be in UTF-16.
+	decoded, err := decodeText(text)
+	if text, err = decoded, cmp.Or(checkWrapping(cmp.Or(decoded, text)), err); err != nil {
 		return nil, err
 	}
 	// JSON is not quite YAML: it may hold surrogate pairs, long keys and characters that YAML folds or forbids.

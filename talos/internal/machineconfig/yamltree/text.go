@@ -2,7 +2,6 @@ package yamltree
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -58,14 +57,3 @@ func commonPrefix(a, b string) int {
 	}
 	return n
 }
-
-// placeholderPattern finds the syntax of templatefile(), envsubst, Go templates and Jinja.
-var placeholderPattern = regexp.MustCompile(`[$%]\{|\$%7B|\{\{.*\}\}|\{%.*%\}|^\$[A-Z_][A-Z0-9_]*$`)
-
-// HasPlaceholder reports whether text holds template syntax that nothing rendered.
-func HasPlaceholder(text string) bool {
-	return strings.ContainsAny(text, "${") && placeholderPattern.MatchString(text)
-}
-
-// PlaceholderAdvice is the hint for a text of which HasPlaceholder is true.
-const PlaceholderAdvice = "an unrendered ${…} template placeholder; read the file with templatefile(), not with file() or @"
