@@ -9,6 +9,7 @@ import (
 	"github.com/blang/semver/v4"
 	"github.com/siderolabs/talos/pkg/machinery/platforms"
 
+	"terraform-provider-talos/talos/internal/imageref"
 	"terraform-provider-talos/talos/internal/machineconfig/schema"
 )
 
@@ -89,9 +90,15 @@ func (c *Client) Assets(id string, overlay Overlay, target Target) Assets {
 
 	file := func(name string) string { return c.base.JoinPath("image", id, target.Version, name).String() }
 
+	// The public factory serves iPXE on a host of its own.
+	pxeHost := *c.base
+	if pxeHost.Host == imageref.PublicFactory {
+		pxeHost.Host = "pxe." + pxeHost.Host
+	}
+
 	assets := Assets{
 		ISO:       file(iso),
-		PXE:       c.base.JoinPath("pxe", id, target.Version, pxe).String(),
+		PXE:       pxeHost.JoinPath("pxe", id, target.Version, pxe).String(),
 		Kernel:    file(platform.KernelPath(arch)),
 		Initramfs: file(platform.InitramfsPath(arch)),
 	}

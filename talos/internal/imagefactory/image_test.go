@@ -28,12 +28,12 @@ func TestAssetNames(t *testing.T) {
 	public := newClient(t, Options{})
 
 	assert.Equal(t, Assets{
-		Installer: "factory.talos.dev/metal-installer/ID:v1.14.4", PXE: "https://factory.talos.dev/pxe/ID/v1.14.4/metal-amd64",
+		Installer: "factory.talos.dev/metal-installer/ID:v1.14.4", PXE: "https://pxe.factory.talos.dev/pxe/ID/v1.14.4/metal-amd64",
 		ISO: files + "metal-amd64.iso", DiskImage: files + "metal-amd64.raw.zst", Kernel: files + "kernel-amd64", Initramfs: files + "initramfs-amd64.xz",
 	}, public.Assets("ID", Overlay{}, target(t, "metal", "amd64", false)))
 
 	assert.Equal(t, Assets{
-		Installer: "factory.talos.dev/nocloud-installer-secureboot/ID:v1.14.4", PXE: "https://factory.talos.dev/pxe/ID/v1.14.4/nocloud-arm64-secureboot",
+		Installer: "factory.talos.dev/nocloud-installer-secureboot/ID:v1.14.4", PXE: "https://pxe.factory.talos.dev/pxe/ID/v1.14.4/nocloud-arm64-secureboot",
 		ISO: files + "nocloud-arm64-secureboot.iso", DiskImage: files + "nocloud-arm64-secureboot.raw.xz",
 		Kernel: files + "kernel-arm64", Initramfs: files + "initramfs-arm64.xz",
 	}, public.Assets("ID", Overlay{}, target(t, "nocloud", "arm64", true)))

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4" // The factory hashes what this one writes.
 
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
@@ -72,7 +72,11 @@ func ParseSchematic(text string) (Schematic, error) {
 		return Schematic{}, err
 	}
 
-	if len(documents) != 1 || !documents[0].Is(yamltree.Map) {
+	if len(documents) > 1 {
+		return Schematic{}, fmt.Errorf("has %d YAML documents, and a schematic is one; merge them, or remove the line of three dashes between them", len(documents))
+	}
+
+	if len(documents) == 0 || !documents[0].Is(yamltree.Map) {
 		return Schematic{}, errors.New(`must be one YAML map, such as "customization: {}"; read a path with file()`)
 	}
 

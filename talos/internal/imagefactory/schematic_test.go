@@ -95,12 +95,11 @@ func TestBadSchematicsAreRefusedWithoutTheirValues(t *testing.T) {
 
 	for text, want := range map[string]string{
 		"hunter2.yaml":                                       "read a path with file()",
-		"customization: {}\n---\nowner: hunter2":             "must be one YAML map",
+		"customization: {}\n---\nowner: hunter2":             "has 2 YAML documents",
 		"customization:\n  extraKernelArg: [hunter2]":        "line 2: a schematic has no key extraKernelArg here",
 		"customization: {token:hunter2}":                     "line 1: a schematic has no key token… here",
 		"customization:\n  extraKernelArgs: hunter2":         "line 2: the value has the wrong type",
 		"customization: {meta: [{key: 256}]}":                "out of range",
-		`owner: "\nhunter2\n"`:                               "starts with a blank line",
 		"customization: *hunter2":                            "is not valid YAML",
 		"customization: {bootloader: hunter2}":               "must be auto, dual-boot, grub or sd-boot",
 		"customization: {secureboot: {enrollKeys: hunter2}}": "must be off, manual, if-safe or force",
@@ -110,4 +109,15 @@ func TestBadSchematicsAreRefusedWithoutTheirValues(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+func TestAnEmbeddedConfigKeepsItsLeadingBlankLine(t *testing.T) {
+	t.Parallel()
+
+	schematic, err := ParseSchematic(`customization: {embeddedMachineConfiguration: "\nkind: A\n"}`)
+	require.NoError(t, err)
+
+	again, err := ParseSchematic(string(schematic.YAML()))
+	require.NoError(t, err)
+	assert.Equal(t, "\nkind: A\n", again.Customization.EmbeddedConfig)
 }

@@ -14,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/csaupgrade"
 )
 
 // Talos and talosctl apply manifests under these names. Sharing them lets either take over from the other.
@@ -167,6 +169,15 @@ func (s *manifestSync) sync(ctx context.Context, manifest *unstructured.Unstruct
 		dropUserSettings(manifest, live.Metadata.ManagedFields)
 	}
 
+	// Before 1.13 Talos created its objects outside server-side apply, which removes only fields that an apply has set.
+	takeover, err := csaupgrade.UpgradeManagedFieldsPatch(&metav1.PartialObjectMetadata{ObjectMeta: live.Metadata}, sets.New(talosManagers...), talosManager)
+	if takeover != nil {
+		err = object(http.MethodPatch).SetHeader("Content-Type", string(types.JSONPatchType)).Body(takeover).Do(ctx).Error()
+	}
+	if err != nil {
+		return err
+	}
+
 	annotations := manifest.GetAnnotations()
 	if annotations == nil {
 		annotations = map[string]string{}
@@ -182,6 +193,10 @@ func (s *manifestSync) sync(ctx context.Context, manifest *unstructured.Unstruct
 
 	err = object(http.MethodPatch).SetHeader("Content-Type", string(types.ApplyPatchType)).
 		Param("fieldManager", talosManager).Param("force", "true").Body(body).Do(ctx).Error()
+
+	if apierrors.IsInvalid(err) && manifest.GetKind() == "Job" && live.Metadata.Name != "" {
+		return refusal(http.StatusUnprocessableEntity, withoutValues(err).Error()+"; a Job cannot change once it exists, so rename it")
+	}
 
 	if err == nil && manifest.GetKind() == "CustomResourceDefinition" {
 		defined, _, _ := unstructured.NestedString(manifest.Object, "spec", "names", "kind")

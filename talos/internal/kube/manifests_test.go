@@ -127,3 +127,19 @@ items:
 	_, err = kube.SplitManifest("password: [hunter2")
 	assert.EqualError(t, err, "is not a stream of Kubernetes objects in YAML")
 }
+
+func TestAnEditedJobIsToldToTakeANewName(t *testing.T) {
+	t.Parallel()
+
+	const path = "/apis/batch/v1/namespaces/default/jobs/install"
+
+	client, _ := serve(t, map[string][]answer{
+		"GET /apis/batch/v1": {ok(`{"resources":[{"name":"jobs","kind":"Job","namespaced":true}]}`)},
+		"GET " + path:        {ok(`{"metadata":{"name":"install"}}`)},
+		"PATCH " + path: {{code: http.StatusUnprocessableEntity, body: `{"kind":"Status","apiVersion":"v1","status":"Failure","code":422,
+			"reason":"Invalid","details":{"causes":[{"reason":"FieldValueInvalid","field":"spec.template"}]}}`}},
+	})
+
+	err := client.SyncManifests(t.Context(), []json.RawMessage{json.RawMessage(`{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"install"}}`)})
+	require.ErrorContains(t, err, "a Job cannot change once it exists, so rename it")
+}
