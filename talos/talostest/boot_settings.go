@@ -3,8 +3,11 @@ package talostest
 import (
 	"slices"
 
+	"github.com/siderolabs/gen/xslices"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/block"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/runtime"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 )
 
 // AwaitsReboot reports whether the active config has settings that are not in effect, because Talos reads them only
@@ -26,8 +29,12 @@ func (n *Node) AwaitsReboot() bool {
 func (c *machineConfig) digestBootSettings() digest {
 	raw := c.provider.RawV1Alpha1()
 	node := raw.MachineConfig
+	// A controller follows the CRI's customization.
+	files := xslices.Filter(node.MachineFiles, func(file *v1alpha1.MachineFile) bool {
+		return file.Path() != "/etc/"+constants.CRICustomizationConfigPart
+	})
 	parts := []any{
-		node.MachineEnv, node.MachineFiles, node.MachineDisks, node.MachineSystemDiskEncryption, //nolint:staticcheck // Nodes still read them.
+		node.MachineEnv, files, node.MachineDisks, node.MachineSystemDiskEncryption, //nolint:staticcheck // Nodes still read them.
 		node.Features().DiskQuotaSupportEnabled(), c.textOf("SecurityProfileConfig"),
 	}
 

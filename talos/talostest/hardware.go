@@ -172,6 +172,19 @@ func (n *Node) addressResources() (resources []resource.Resource) {
 	return resources
 }
 
+// addressSourceResources show the addresses that no config takes away as the platform's.
+func (n *Node) addressSourceResources() (resources []resource.Resource) {
+	for _, address := range n.addresses() {
+		if !n.followsConfig || address != n.address {
+			r := network.NewAddressSpec(network.ConfigNamespaceName, network.LayeredID(network.ConfigPlatform, network.AddressID(linkName, prefixOf(address))))
+			*r.TypedSpec() = network.AddressSpecSpec{Address: prefixOf(address), LinkName: linkName, ConfigLayer: network.ConfigPlatform}
+			resources = append(resources, r)
+		}
+	}
+
+	return resources
+}
+
 func (n *Node) nodeAddressResources() (resources []resource.Resource) {
 	for _, id := range []string{network.NodeAddressDefaultID, network.NodeAddressCurrentID, network.NodeAddressRoutedID} {
 		r := network.NewNodeAddress(network.NamespaceName, id)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
@@ -51,7 +52,7 @@ func (machineService) Read(request *machine.ReadRequest, stream grpc.ServerStrea
 // List knows etcd's data directory alone.
 func (machineService) List(request *machine.ListRequest, stream grpc.ServerStreamingServer[machine.FileInfo]) error {
 	c, root := callOf(stream.Context()), path.Clean("/"+request.GetRoot())
-	entries := []string{"."}
+	entries, made := []string{"."}, c.boot.began.Add(-time.Minute)
 
 	err := c.inspect(func() error {
 		if root != constants.EtcdDataPath || !c.node.controlPlane() || !c.boot.servicesUp {
@@ -62,6 +63,11 @@ func (machineService) List(request *machine.ListRequest, stream grpc.ServerStrea
 			entries = append(entries, "member")
 		}
 
+		// A real reboot takes longer than the second to which the API gives times.
+		if c.boot.etcd.joined {
+			made = c.boot.began
+		}
+
 		return nil
 	})
 	if err != nil {
@@ -69,7 +75,7 @@ func (machineService) List(request *machine.ListRequest, stream grpc.ServerStrea
 	}
 
 	for _, entry := range entries {
-		if err = stream.Send(&machine.FileInfo{Name: path.Join(root, entry), RelativeName: entry, IsDir: true}); err != nil {
+		if err = stream.Send(&machine.FileInfo{Name: path.Join(root, entry), RelativeName: entry, IsDir: true, Modified: made.Unix()}); err != nil {
 			return err
 		}
 	}

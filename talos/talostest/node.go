@@ -34,6 +34,7 @@ type Node struct {
 	bootMedium release
 
 	secureBoot, grub, bootsInstaller bool
+	extensions                       map[string][]string // by schematic
 
 	// applying is held for the length of an ApplyConfiguration call.
 	applying sync.Mutex
@@ -148,6 +149,7 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 		nextRelease:    medium,
 		secureBoot:     opts.SecureBoot,
 		grub:           opts.GRUB,
+		extensions:     map[string][]string{opts.Schematic: opts.Extensions},
 		bootsInstaller: opts.BootsInstaller,
 		installed:      opts.Installed || medium.inContainer(),
 		systemDisk:     firstDisk,

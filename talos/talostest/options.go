@@ -46,6 +46,8 @@ type NodeOptions struct {
 	Version string
 	// Schematic is the Image Factory schematic ID of the image that the node runs.
 	Schematic string
+	// Extensions are the names of the system extensions that it has with that schematic.
+	Extensions []string
 	// Config is the user data that an installed node boots from. Empty is maintenance mode.
 	Config string
 	// RebootTime is how long the node is down in a reboot. Each of its other

@@ -2,6 +2,7 @@ package talostest
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/meta"
@@ -22,7 +23,8 @@ import (
 
 var namespaces = []resource.Namespace{
 	meta.NamespaceName, runtime.NamespaceName, config.NamespaceName, cluster.NamespaceName, etcd.NamespaceName,
-	hardware.NamespaceName, k8s.NamespaceName, k8s.ControlPlaneNamespaceName, network.NamespaceName, secrets.NamespaceName,
+	hardware.NamespaceName, k8s.NamespaceName, k8s.ControlPlaneNamespaceName, network.NamespaceName, network.ConfigNamespaceName,
+	secrets.NamespaceName,
 }
 
 // resourceKind is a type of resource that nodes have from Talos 1.since on.
@@ -52,6 +54,7 @@ var resourceKinds = []resourceKind{
 	{&hardware.SystemInformation{}, 0, (*Node).systemResources},
 	{&network.LinkStatus{}, 0, (*Node).linkResources},
 	{&network.AddressStatus{}, 0, (*Node).addressResources},
+	{&network.AddressSpec{}, 0, (*Node).addressSourceResources},
 	{&network.NodeAddress{}, 0, (*Node).nodeAddressResources},
 	{&network.HostnameStatus{}, 0, (*Node).hostnameResources},
 	{&secrets.API{}, 7, (*Node).apiCertificateResources},
@@ -141,8 +144,15 @@ func (n *Node) extensionResources() []resource.Resource {
 	r := runtime.NewExtensionStatus(runtime.NamespaceName, "0")
 	r.TypedSpec().Image = "0.sqsh"
 	r.TypedSpec().Metadata = extensions.Metadata{Name: "schematic", Version: n.release.schematic, Author: "Image Factory"}
+	resources := []resource.Resource{r}
 
-	return []resource.Resource{r}
+	for i, name := range n.extensions[n.release.schematic] {
+		r := runtime.NewExtensionStatus(runtime.NamespaceName, strconv.Itoa(i+1))
+		r.TypedSpec().Metadata = extensions.Metadata{Name: name, Version: "v1.0.0"}
+		resources = append(resources, r)
+	}
+
+	return resources
 }
 
 func (n *Node) serviceResources() (resources []resource.Resource) {

@@ -10,8 +10,8 @@ import (
 type Disks struct {
 	// Writable are paths such as "/dev/sda". A container has none.
 	Writable []string
-	// Installed is set if one of them holds Talos already.
-	Installed bool
+	// System is the one that holds Talos already, if any.
+	System string
 	// User are the writable ones that do not.
 	User []string
 }
@@ -22,7 +22,9 @@ func (c *Client) Disks(ctx context.Context) (Disks, error) {
 		reply, err := talos.Disks(ctx)
 
 		for _, disk := range only(reply.GetMessages()).GetDisks() {
-			disks.Installed = disks.Installed || disk.GetSystemDisk()
+			if disk.GetSystemDisk() {
+				disks.System = disk.GetDeviceName()
+			}
 
 			if !disk.GetReadonly() {
 				disks.Writable = append(disks.Writable, disk.GetDeviceName())

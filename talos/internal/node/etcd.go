@@ -123,7 +123,7 @@ func (c *Client) HasEtcdData(ctx context.Context) (bool, error) {
 		return false, Pending(c.target, "booting: its etcd has not started")
 	}
 
-	entries, err := c.countEntries(ctx, etcdDataDir)
+	entries, err := c.listEntries(ctx, etcdDataDir)
 	exists := err == nil
 
 	if err != nil && !Is(err, NotFound, Unsupported) {
@@ -134,7 +134,7 @@ func (c *Client) HasEtcdData(ctx context.Context) (bool, error) {
 	mounted := slices.Contains([]string{"Preparing", "Failed", "Finished"}, service.State)
 
 	switch {
-	case entries > 0:
+	case len(entries) > 0:
 		return true, nil
 	case mounted, exists && !strings.Contains(service.LastEvent, "volume"):
 		return false, nil
@@ -143,27 +143,37 @@ func (c *Client) HasEtcdData(ctx context.Context) (bool, error) {
 	}
 }
 
-func (c *Client) countEntries(ctx context.Context, directory string) (int, error) {
-	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (int, error) {
+// EtcdDataMade gives the end of the second in which the node's etcd made its data, or zero if it has none.
+func (c *Client) EtcdDataMade(ctx context.Context) (time.Time, error) {
+	entries, err := c.listEntries(ctx, etcdDataDir)
+	if len(entries) == 0 {
+		return time.Time{}, err
+	}
+
+	return time.Unix(entries[0].GetModified()+1, 0), err
+}
+
+func (c *Client) listEntries(ctx context.Context, directory string) ([]*machine.FileInfo, error) {
+	return ask(ctx, c, callTimeout, func(ctx context.Context, talos *client.Client) (entries []*machine.FileInfo, _ error) {
 		stream, err := talos.LS(ctx, &machine.ListRequest{Root: directory})
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 
-		for count := 0; ; {
+		for {
 			entry, err := stream.Recv()
 
 			switch {
 			case errors.Is(err, io.EOF):
-				return count, nil
+				return entries, nil
 			case err != nil && strings.Contains(err.Error(), "no such file"), strings.Contains(entry.GetError(), "no such file"):
-				return count, c.fail(NotFound, directory+" does not exist", "")
+				return entries, c.fail(NotFound, directory+" does not exist", "")
 			case err != nil:
-				return 0, err
+				return nil, err
 			case entry.GetError() != "":
-				return 0, Pending(c.target, "unable to list %s: %s", directory, entry.GetError())
+				return nil, Pending(c.target, "unable to list %s: %s", directory, entry.GetError())
 			case entry.GetName() != directory && entry.GetRelativeName() != ".":
-				count++
+				entries = append(entries, entry)
 			}
 		}
 	})

@@ -3,25 +3,17 @@ package node
 import (
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/compatibility"
 
+	"terraform-provider-talos/talos/internal/imageref"
 	"terraform-provider-talos/talos/internal/version"
 )
 
-// emptySchematic is the Image Factory's ID for a schematic that changes nothing.
-const emptySchematic = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
-
-var (
-	referencePattern = regexp.MustCompile(`^((?:(?:[a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?/)?[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*)` +
-		`(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?$`)
-	releasePattern   = regexp.MustCompile(`^(v\d{1,4}\.\d{1,4}\.\d{1,4}(?:-(?:alpha|beta|rc)\.\d+)?)(?:$|[-_+])`)
-	schematicPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
-)
+var releasePattern = regexp.MustCompile(`^(v\d{1,4}\.\d{1,4}\.\d{1,4}(?:-(?:alpha|beta|rc)\.\d+)?)(?:$|[-_+])`)
 
 // Release is what a node runs.
 type Release struct {
@@ -58,23 +50,17 @@ type Image struct {
 func ParseImage(reference string) (Image, error) {
 	const example = "ghcr.io/siderolabs/installer:v1.13.9"
 
-	parts := referencePattern.FindStringSubmatch(reference)
+	parts, err := imageref.Parse(reference)
 
 	switch {
-	case parts == nil:
-		// Not quoted: a URL may hold a password.
-		return Image{}, errors.New("is not an image reference; write it like " + example)
-	case parts[2] == "" && parts[3] == "":
+	case err != nil:
+		return Image{}, err
+	case parts.Tag == "" && parts.Digest == "":
 		return Image{}, errors.New("has neither a tag nor a digest; write it like " + example)
 	}
 
-	repository, tag := parts[1], parts[2]
-	image := Image{reference: reference, Digest: parts[3]}
-
-	if last := path.Base(repository); schematicPattern.MatchString(last) {
-		image.Schematic = last
-	}
-
+	repository, tag := parts.Repository, parts.Tag
+	image := Image{reference: reference, Digest: parts.Digest, Schematic: parts.Schematic}
 	image.Custom = image.Schematic == "" && !strings.HasSuffix("/"+repository, "/siderolabs/installer")
 
 	// The tag of a custom image may count its builder's own releases.
@@ -113,6 +99,9 @@ func (i Image) Same(other Image) bool {
 	return i.Name() == other.Name() || !i.Custom && !other.Custom && i.Version != "" && other.Allows(Release{Version: i.Version, Schematic: i.Schematic})
 }
 
+// IsPlain reports whether the name shows that the image holds Talos alone.
+func (i Image) IsPlain() bool { return !i.Custom && i.Allows(Release{Version: i.Version}) }
+
 // Name is the reference without its digest.
 func (i Image) Name() string { return strings.TrimSuffix(i.reference, "@"+i.Digest) }
 
@@ -126,7 +115,7 @@ func (i Image) Allows(release Release) bool {
 		return true
 	}
 
-	return strings.TrimPrefix(i.Schematic, emptySchematic) == strings.TrimPrefix(release.Schematic, emptySchematic)
+	return strings.TrimPrefix(i.Schematic, imageref.EmptySchematic) == strings.TrimPrefix(release.Schematic, imageref.EmptySchematic)
 }
 
 // release drops what a custom build appends, and gives "" for what is no version.

@@ -143,6 +143,7 @@ type Service struct {
 	State       string // such as "Waiting", "Preparing", "Running" or "Failed"
 	Healthy     bool
 	HealthSince time.Time
+	FirstEvent  time.Time // of this boot
 	LastEvent   string
 }
 
@@ -178,7 +179,7 @@ func (c *Client) Service(ctx context.Context, id string) (Service, error) {
 		service := Service{State: services[i].GetState(), Healthy: health.GetHealthy() && !health.GetUnknown(), HealthSince: health.GetLastChange().AsTime()}
 
 		if events := services[i].GetEvents().GetEvents(); len(events) > 0 {
-			service.LastEvent = oneLine(events[len(events)-1].GetMsg())
+			service.FirstEvent, service.LastEvent = events[0].GetTs().AsTime(), oneLine(events[len(events)-1].GetMsg())
 		}
 
 		return service, err

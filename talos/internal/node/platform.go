@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/client"
+
+	"terraform-provider-talos/talos/internal/imageref"
 )
 
-const (
-	defaultFactory = "factory.talos.dev"
-	metal          = "metal"
-)
+const metal = "metal"
 
 var (
 	platformMetadata = resourceType{"runtime", "PlatformMetadatas.talos.dev"}
@@ -82,9 +81,9 @@ func (i Image) Platform() Platform {
 }
 
 // For names the Image Factory's installer of the same version for a platform. It has the image's own schematic,
-// or else the given one. What is not known is left as a word in capitals.
+// or the given one if that changes nothing. What is not known is left as a word in capitals.
 func (i Image) For(platform Platform, schematic string) string {
-	host, installer := defaultFactory, cmp.Or(platform.Name, "PLATFORM")+"-installer"
+	host, installer := imageref.PublicFactory, cmp.Or(platform.Name, "PLATFORM")+"-installer"
 
 	if parts := factoryInstaller.FindStringSubmatch(i.reference); parts != nil {
 		host = parts[1]
@@ -94,5 +93,5 @@ func (i Image) For(platform Platform, schematic string) string {
 		installer += "-secureboot"
 	}
 
-	return fmt.Sprintf("%s/%s/%s:%s", host, installer, cmp.Or(i.Schematic, schematic, emptySchematic), cmp.Or(i.Version, "VERSION"))
+	return fmt.Sprintf("%s/%s/%s:%s", host, installer, cmp.Or(strings.TrimPrefix(i.Schematic, imageref.EmptySchematic), schematic, imageref.EmptySchematic), cmp.Or(i.Version, "VERSION"))
 }

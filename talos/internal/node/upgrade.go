@@ -48,17 +48,28 @@ func (c *Client) Release(ctx context.Context) (Release, error) {
 
 // Schematic reads the Image Factory's ID of what the node runs, or "". It works in maintenance mode.
 func (c *Client) Schematic(ctx context.Context) (string, error) {
+	schematic, _, err := c.Extensions(ctx)
+
+	return schematic, err
+}
+
+// Extensions also gives the names of the system extensions.
+func (c *Client) Extensions(ctx context.Context) (schematic string, names []string, err error) {
 	extensions, err := listSpecs[struct {
 		Metadata struct{ Name, Version string }
 	}](ctx, c, extensionStatuses)
 
 	for _, extension := range extensions {
-		if extension.spec.Metadata.Name == "schematic" {
-			return extension.spec.Metadata.Version, nil
+		switch metadata := extension.spec.Metadata; metadata.Name {
+		case "schematic":
+			schematic = metadata.Version
+		case "modules.dep": // Talos's own index of the others' kernel modules.
+		default:
+			names = append(names, metadata.Name)
 		}
 	}
 
-	return "", err
+	return schematic, names, err
 }
 
 // KubernetesName gives the name of the node's Node object, and "" if it registers none.

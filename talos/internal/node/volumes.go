@@ -30,6 +30,22 @@ func (c *Client) stateVolumes(ctx context.Context) ([]string, error) {
 	return labels, nil
 }
 
+// Volume is how one of a node's volumes is on its disk.
+type Volume struct{ Exists, Encrypted bool }
+
+// Volume gives nil with an error for one that the node does not tell of.
+func (c *Client) Volume(ctx context.Context, id string) (*Volume, error) {
+	spec, err := getSpec[struct {
+		Location string
+		Provider string `yaml:"encryptionProvider"`
+	}](ctx, c, volumeStatuses, id)
+	if err != nil {
+		return nil, err
+	}
+
+	return &Volume{Exists: spec.Location != "", Encrypted: spec.Provider != "" && spec.Provider != "none"}, nil
+}
+
 // CheckUnattendedInstall gives a retryable error until the install of an UnattendedInstallConfig is over.
 // It runs beside the boot, so neither the stage nor the services tell of it.
 func (c *Client) CheckUnattendedInstall(ctx context.Context) error {

@@ -170,8 +170,8 @@ func hostsOf(addresses []node.Address) []string {
 	return xslices.Map(addresses, func(address node.Address) string { return address.Host })
 }
 
-// JoinWarnings names the learners that a control plane knows of, or says that it has yet to join a running cluster.
-func JoinWarnings(ctx context.Context, c *node.Client) (warnings []string, unjoined bool) {
+// JoinWarnings names the stuck learners that a control plane knows of, or says that it has yet to join a running cluster.
+func (m Machine) JoinWarnings(ctx context.Context, c *node.Client) (warnings []string, unjoined bool) {
 	if service, _ := c.Service(ctx, "etcd"); !service.Running() {
 		if hasData, err := c.HasEtcdData(ctx); hasData || err != nil {
 			return nil, false
@@ -185,12 +185,26 @@ func JoinWarnings(ctx context.Context, c *node.Client) (warnings []string, unjoi
 	}
 
 	for _, member := range membersFromAny(ctx, c) {
-		if member.Learner {
-			warnings = append(warnings, fmt.Sprintf("node %s: is a learner in etcd, with no vote\nOne that is joining votes within minutes; %s.",
+		if !member.Learner {
+			continue
+		}
+		if joining, _ := AskAny(ctx, m.Via(member.Addresses...), isJoining); !joining {
+			warnings = append(warnings, fmt.Sprintf("node %s: is a learner in etcd, with no vote\nNothing seems to be promoting it; %s.",
 				AddressOf(member), safety.LearnerCure))
 		}
 	}
 	return warnings, false
+}
+
+// isJoining knows that a node promotes its member only in the boot that added it, and tries for ten minutes.
+func isJoining(ctx context.Context, c *node.Client) (bool, error) {
+	service, err := c.Service(ctx, "etcd")
+	if err != nil || !service.Running() {
+		return service.State == "Preparing", err
+	}
+
+	made, err := c.EtcdDataMade(ctx)
+	return made.IsZero() || made.After(service.FirstEvent) && time.Since(made) < 10*time.Minute, err
 }
 
 // HasEtcdData is the client's, for a machine that may have no config.

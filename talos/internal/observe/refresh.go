@@ -98,7 +98,7 @@ func (m Machine) observe(ctx context.Context, c *node.Client) (Observation, erro
 	seen.Hardware, _ = c.Hardware(ctx) // Without it, state keeps what it has.
 
 	if active, err := machineconfig.Parse(configs.Active); err == nil && active.Role() == machineconfig.ControlPlane {
-		seen.Warnings, seen.Unjoined = JoinWarnings(ctx, c)
+		seen.Warnings, seen.Unjoined = m.JoinWarnings(ctx, c)
 	}
 	return seen, nil
 }

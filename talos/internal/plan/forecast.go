@@ -94,7 +94,7 @@ func previewInstall(ctx context.Context, m observe.Machine, draft string) (f for
 		if err != nil {
 			return forecast{err: err}, true
 		}
-		f.Warnings, f.err = preflight.FirstConfig(ctx, client, config)
+		f.Warnings, f.err = preflight.FirstConfig(ctx, client, m, config)
 	}
 	return f, true
 }

@@ -157,6 +157,9 @@ func (r *resource) planWanted(ctx context.Context) (err error) {
 		c := r.claim(w.Machine, w.Role, roster.Kept)
 		c.NodeID, c.Config, c.Digest, c.Outlook = cmp.Or(f.NodeID, w.NodeID), w.Config, w.Digest, f.Outlook
 		c.New, c.Pending, c.WasConfigured, c.Installs = w.New, w.Pending, w.WasConfigured, w.Insecure && c.NodeID == "" && c.Located()
+		if config, err := machineconfig.Parse(cmp.Or(w.Config, w.Draft)); err == nil {
+			c.Hostname, c.Addresses = config.Hostname(), config.ExclusiveAddresses(w.Target.Node.Host)
+		}
 		r.claims, r.warnings, err = append(r.claims, c), append(r.warnings, f.Warnings...), errors.Join(err, f.err)
 
 		unwell := observe.Named{Machine: c.Machine, ControlPlane: w.Role == machineconfig.ControlPlane, Unconfirmed: w.Unconfirmed}.Node()
@@ -234,6 +237,16 @@ func (p *Planner) KeepImage(m observe.Machine) error {
 // GetsConfig reports whether a resource that was planned so far may send the machine a config.
 func (p *Planner) GetsConfig(m observe.Machine) bool {
 	return len(p.run.Roster.Claims(func(c *roster.Claim) bool { return c.Pending && (!c.Located() || c.MayBe(m)) })) > 0
+}
+
+// PlannedConfigs gives the config that such a resource will send, or none if that is not known yet.
+func (p *Planner) PlannedConfigs(m observe.Machine) (configs []*machineconfig.Config, planned bool) {
+	for _, c := range p.run.Roster.Claims(func(c *roster.Claim) bool { return c.Pending && c.Located() && c.MayBe(m) }) {
+		if config, err := machineconfig.Parse(c.Config); err == nil {
+			configs = append(configs, config)
+		}
+	}
+	return configs, p.GetsConfig(m)
 }
 
 // Upgrade notes the Talos that a node is to get, or "" if the plan does not know it. Terraform plans a resource after

@@ -3,53 +3,74 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"strings"
 
+	"terraform-provider-talos/talos/internal/machineconfig/talos114"
 	"terraform-provider-talos/talos/internal/node"
 )
 
-// Installer warns of an installer that is for another platform than the node's, or lacks its Secure Boot.
-// The client may be one for maintenance mode. A node that does not tell gets no warning.
-func Installer(ctx context.Context, client *node.Client, image node.Image) []string {
-	offered := image.Platform()
-	if offered.Name == "" {
-		return nil
-	}
-
-	running, err := client.Platform(ctx)
-	if err != nil || running.Name == "" || running.Container() {
-		return nil
-	}
-
-	var warnings []string
-
-	for _, problem := range installerProblems(image, running) {
-		schematic, _ := client.Schematic(ctx) // It only sharpens the advice.
-		warnings = append(warnings, fmt.Sprintf("node %s %s; use %s", client.Target(), problem, image.For(running, schematic)))
-	}
-
-	return warnings
+// installer is an image, with what the machine has told of itself. The client may be one for maintenance mode.
+type installer struct {
+	node.Image
+	target     node.Target
+	platform   node.Platform
+	schematic  string
+	extensions []string
 }
 
-func installerProblems(image node.Image, running node.Platform) (problems []string) {
-	offered := image.Platform()
+// readInstaller leaves out what the node does not tell, of which there is then no warning.
+func readInstaller(ctx context.Context, client *node.Client, image node.Image) installer {
+	i := installer{Image: image, target: client.Target()}
+	i.platform, _ = client.Platform(ctx)
+	i.schematic, i.extensions, _ = client.Extensions(ctx)
+	return i
+}
+
+// fitting is the installer of the same version that suits the machine. Every message names this one.
+func (i installer) fitting() string { return i.For(i.platform, i.schematic) }
+
+// loss says what the machine has that the image lacks, or is "".
+func (i installer) loss() string {
+	switch {
+	case !i.IsPlain():
+		return ""
+	case len(i.extensions) > 0:
+		return "its system extensions (" + strings.Join(i.extensions, ", ") + ") and any kernel arguments of its image"
+	case !i.Allows(node.Release{Version: i.Version, Schematic: i.schematic}):
+		return "its system extensions and any kernel arguments of its image"
+	default:
+		return ""
+	}
+}
+
+func (i installer) warnings() (warnings []string) {
+	warn := func(format string, args ...any) {
+		warnings = append(warnings, fmt.Sprintf("node %s: %s use %s", i.target, fmt.Sprintf(format, args...), i.fitting()))
+	}
+
+	if talos114.InstallerWarning(i.String()) != "" {
+		warn("%s is not published for Talos 1.14 and later;", i.Image)
+	}
+	if loss := i.loss(); loss != "" {
+		warn("will lose %s; to keep them,", loss)
+	}
+
+	offered, running := i.Platform(), i.platform
+	if offered.Name == "" || running.Name == "" || running.Container() {
+		return warnings
+	}
 
 	// The platform is on the kernel command line. From 1.10 an installer brings its own in a UKI, and from 1.12
 	// GRUB can copy that. Otherwise the node hands on the one that it has.
-	bringsUKI := image.Version == "" || image.Version.AtLeast(1, 10) || offered.SecureBoot
-
-	if offered.Name != running.Name && bringsUKI {
+	if bringsUKI := i.Version == "" || i.Version.AtLeast(1, 10) || offered.SecureBoot; bringsUKI && offered.Name != running.Name {
 		effect := "will then run as " + offered.Name
 		if !running.UKI {
 			effect += " if it boots by UEFI or its config sets grubUseUKICmdline"
 		}
-
-		problems = append(problems, fmt.Sprintf("runs on %s, but %s is the installer for %s: the node %s, and can lose its hostname and addresses",
-			running.Name, image, offered.Name, effect))
+		warn("runs on %s, but %s is the installer for %s: the node %s, and can lose its hostname and addresses;", running.Name, i.Image, offered.Name, effect)
 	}
-
 	if running.SecureBoot && !offered.SecureBoot {
-		problems = append(problems, fmt.Sprintf("has Secure Boot on, but %s is not signed for it: the node will not boot what it installs", image))
+		warn("has Secure Boot on, but %s is not signed for it: the node will not boot what it installs;", i.Image)
 	}
-
-	return problems
+	return warnings
 }

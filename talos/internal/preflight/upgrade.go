@@ -1,9 +1,12 @@
 package preflight
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
 
-	"terraform-provider-talos/talos/internal/machineconfig/talos114"
+	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 )
@@ -19,8 +22,6 @@ type Upgrade struct {
 	observe.Machine
 	// Previous is what the node was last given, if that is known. It tells apart images whose names do not.
 	Previous *Installation
-	// Platform is the node's, if that is known. Preview names an installer for it.
-	Platform node.Platform
 }
 
 // Reached reports whether a node that runs the release has the image already.
@@ -46,26 +47,42 @@ func (r Upgrade) Reached(running node.Release) bool {
 	}
 }
 
-// Preview says what the upgrade will do to a node that runs the release, or why Talos would refuse it.
-func (r Upgrade) Preview(running node.Release) (warnings []string, err error) {
-	if r.Reached(running) {
-		return nil, nil
-	}
-
-	if err = running.Version.CheckUpgrade(r.Image.Version); err != nil {
+// Check says what the upgrade will do to a node that runs the release, or why it cannot work. The configs are the one that
+// the installer reads and the one that the node will boot with, as far as they are known.
+func (r Upgrade) Check(ctx context.Context, c *node.Client, running node.Release, configs ...*machineconfig.Config) (warnings []string, err error) {
+	next := r.Image.Version
+	if err = running.Version.CheckUpgrade(next); err != nil {
 		return nil, node.Errorf(r.Target, "%v", err)
 	}
 
-	warnings = []string{fmt.Sprintf("node %s will reboot, to go from %s to %s", r.Target, running, r.Image)}
-
-	if warning := talos114.InstallerWarning(r.Image.String()); warning != "" {
-		warnings = append(warnings, fmt.Sprintf("node %s: %s", r.Target, warning))
+	for i, config := range configs {
+		// What the node lives with is not the upgrade's doing.
+		if err := checkPair(r.Target, next, config, "choose"); err != nil && next != running.Version {
+			return nil, err
+		}
+		if err := errorOfFaults(r.Target, next, without(faultsOn(config, next), faultsOn(config, running.Version))); err != nil && i == len(configs)-1 {
+			return nil, err.WithHint("make that edit before the upgrade, or with image in the same apply")
+		}
 	}
 
-	if r.Image.Schematic == "" && !r.Image.Allows(node.Release{Version: r.Image.Version, Schematic: running.Schematic}) {
-		warnings = append(warnings, fmt.Sprintf("node %s will lose its system extensions; to keep them, use %s",
-			r.Target, r.Image.For(r.Platform, running.Schematic)))
+	reboot := fmt.Sprintf("node %s: will reboot, to go from %s to %s", r.Target, running, r.Image)
+	return append([]string{reboot}, readInstaller(ctx, c, r.Image).warnings()...), nil
+}
+
+// BootConfigs reads a node's configs for Check.
+func BootConfigs(ctx context.Context, c *node.Client) ([]*machineconfig.Config, error) {
+	held, err := c.Configs(ctx)
+	if err != nil {
+		return nil, err
 	}
 
-	return warnings, nil
+	var configs []*machineconfig.Config
+	for _, text := range slices.Compact([]string{held.Active, cmp.Or(held.Saved, held.Active)}) {
+		config, err := observe.ParseConfig(c.Target(), text)
+		if err != nil {
+			return nil, err
+		}
+		configs = append(configs, config)
+	}
+	return configs, nil
 }

@@ -117,6 +117,7 @@ func TestANewClusterEndpointWarnsOfTheStoredKubeconfig(t *testing.T) {
 	acctest.EachCLI(t, func(t *testing.T, s *acctest.Stack) {
 		f := newFleet(t, s, asNodeBlocks, 1, 0).up()
 
+		f.machines[0].patch = `{ cluster = { apiServer = { extraArgs = { service-account-issuer = "` + f.endpoint + `" } } } }`
 		f.endpoint = offlineEndpoint
 		assert.Contains(t, f.plan(), "the host and the kubeconfig of talos_bootstrap keep the old one until the next refresh")
 		f.Apply()

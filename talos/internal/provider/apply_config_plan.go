@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"terraform-provider-talos/talos/internal/attr"
+	"terraform-provider-talos/talos/internal/genconfig"
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/plan"
 	"terraform-provider-talos/talos/internal/problem"
@@ -51,7 +52,8 @@ func (s *session) planApplyConfig(ctx context.Context, c *applyConfigCall) error
 
 		spec.role = machineconfig.Role(c.Next.Role.Value)
 
-		return s.planNode(ctx, c, spec.wanted(credentials, "", "", state))
+		return errors.Join(genconfig.CheckPatches("config_patch", c.Config.Patches, c.Prior.Patches, c.Config.AllowUnknownKinds),
+			s.planNode(ctx, c, spec.wanted(credentials, "", "", state)))
 	}
 
 	patched, config, err := s.planConfig(c, state)

@@ -19,7 +19,7 @@ func (s *session) genConfigEphemeral() sdkserver.DataSource[ephemeralGenConfigMo
 		Description: "Makes machine configs and an admin talosconfig from secrets that are kept elsewhere, as " +
 			"`talosctl gen config --with-secrets` does, and stores nothing. Pass them on through `config_wo` and `talos_config_wo`.",
 		Schema: genConfigInputs().With(genConfigOutputs(), sdkserver.Schema{
-			"with_secrets": secret(requiredString("Text of a `secrets.yaml` or of a control plane config to take the secrets from.")),
+			"with_secrets": secret(requiredString("Text or `@file` of a `secrets.yaml` or of a control plane config to take the secrets from.")),
 			"kubernetes_version": filledIn(optionalString("Kubernetes version. Set it: the default, " +
 				machineconfig.DefaultKubernetesVersion + ", follows the provider's release.")),
 			"install_image": filledIn(optionalString("Installer image. Set it: the default, `" +

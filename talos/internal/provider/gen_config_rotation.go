@@ -14,7 +14,7 @@ import (
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
 
-const givenCAsDescription = "Text of a `secrets.yaml` or of a control plane config to take the new CAs from. Its other secrets are ignored."
+const givenCAsDescription = "Text or `@file` of a `secrets.yaml` or of a control plane config to take the new CAs from. Its other secrets are ignored."
 
 func rotateCABlock(withSecrets *schema.Schema) *schema.Schema {
 	block := optionalBlocks("Replaces the cluster's CAs, as `talosctl rotate-ca` does. Apply each phase in turn, then remove the block. "+

@@ -28,7 +28,7 @@ func genConfigInputs() sdkserver.Schema {
 		"with_kubespan":          withDefault(optionalBool("Turn on KubeSpan. Defaults to false."), defaults.WithKubeSpan.Value),
 		"with_docs":              withDefault(optionalBool("Write each field's documentation as a comment. Defaults to false."), defaults.WithDocs.Value),
 		"with_examples":          withDefault(optionalBool("Write examples as comments. Defaults to false."), defaults.WithExamples.Value),
-		"with_secrets": secret(optionalString("Text of a `secrets.yaml` or of a control plane config to take the secrets from. " +
+		"with_secrets": secret(optionalString("Text or `@file` of a `secrets.yaml` or of a control plane config to take the secrets from. " +
 			"It cannot swap the CAs or encryption keys of an existing cluster: see `rotate_ca`.")),
 
 		"config_patch":               patchesAttribute("Patches for all nodes, applied first."),

@@ -128,7 +128,7 @@ func TestANodeThatLeftItsImageIsBroughtBack(t *testing.T) {
 		worker := f.machines[1]
 		require.NoError(t, worker.Upgrade("ghcr.io/siderolabs/installer:"+oldTalos))
 		require.NoError(t, f.Kubernetes().AddPod(worker.Node, "app"))
-		assert.Contains(t, f.plan(), "node "+worker.Address()+" will reboot, to go from "+oldTalos)
+		assert.Contains(t, f.plan(), "node "+worker.Address()+": will reboot, to go from "+oldTalos)
 
 		f.Apply()
 		assert.Equal(t, []int{0, 1}, rebootsOf(f.started...))

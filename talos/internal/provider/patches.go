@@ -80,7 +80,7 @@ func patchForNode(c *applyConfigCall, argument, config string) (machineconfig.Re
 
 	switch {
 	case givesStored(c.Config, config):
-		options.Previous, accepted = config, c.Config.Patches.Value
+		options.Previous, options.Tolerant, accepted = config, true, c.Config.Patches.Value
 	case !givesStored(c.Prior, c.Prior.Config.Value):
 		accepted = slices.DeleteFunc(slices.Clone(accepted), func(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "@") })
 	}

@@ -3,6 +3,7 @@
 package provider_test
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -53,7 +54,14 @@ func TestE2EADrainWaitsOnADisruptionBudget(t *testing.T) {
 func (r *rollingStack) kubectl(args ...string) string {
 	r.t.Helper()
 
-	kubeconfig := r.Write("kubeconfig", r.Attr(bootstrap, "raw"))
+	return kubectl(r.t, r.Attr(bootstrap, "raw"), args...)
+}
 
-	return acctest.Exec(r.t, "kubectl", append([]string{"--kubeconfig", kubeconfig, "--cache-dir", r.t.TempDir()}, args...)...)
+func kubectl(t *testing.T, kubeconfig string, args ...string) string {
+	t.Helper()
+
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(path, []byte(kubeconfig), 0o600))
+
+	return acctest.Exec(t, "kubectl", append([]string{"--kubeconfig", path, "--cache-dir", t.TempDir()}, args...)...)
 }

@@ -39,7 +39,7 @@ func (s *session) configNewResource() sdkserver.Resource[configNewModel] {
 		Description: "Makes a talosconfig with the given roles, as `talosctl config new` does, but offline from the cluster's secrets. " +
 			"Talos cannot revoke a certificate, so it stays valid after destroy until it expires.",
 		Schema: renewalSchema().With(sdkserver.Schema{
-			"with_secrets": secret(requiredString("Text of a `secrets.yaml` or of a control plane config, whose CA signs the certificate.")),
+			"with_secrets": secret(requiredString("Text or `@file` of a `secrets.yaml` or of a control plane config, whose CA signs the certificate.")),
 			"roles":        optionalList("Roles of the certificate, such as `os:reader`, `os:operator` or `os:etcd:backup`. Defaults to `os:admin`."),
 			"endpoints":    optionalList("Addresses that talosctl connects to by default."),
 			"nodes":        optionalList("Nodes that talosctl acts on by default."),
@@ -128,6 +128,7 @@ func (m *configNewModel) roles() []string {
 func (m *configNewModel) issue(now time.Time) (machineconfig.ClientCertificate, error) {
 	ttl, ttlErr := m.TTL()
 	secrets, secretsErr := machineconfig.ParseSecrets(m.WithSecrets.Value)
+	text, _, _ := machineconfig.Dereference(m.WithSecrets.Value) // That has had its error.
 
 	if err := errors.Join(ttlErr, problem.Blame("with_secrets", secretsErr)); err != nil {
 		return machineconfig.ClientCertificate{}, err
@@ -136,7 +137,7 @@ func (m *configNewModel) issue(now time.Time) (machineconfig.ClientCertificate, 
 	certificate, err := secrets.IssueClient(m.roles(), now, ttl)
 
 	// A config has the other CA of a rotation among those that it accepts, and not among its secrets.
-	if config, err := machineconfig.Parse(m.WithSecrets.Value); err == nil && config.MachineCA() != "" {
+	if config, err := machineconfig.Parse(text); err == nil && config.MachineCA() != "" {
 		certificate.CA = config.Trust().TalosCAs()
 	}
 

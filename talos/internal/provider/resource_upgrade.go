@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -81,7 +80,7 @@ func (s *session) planUpgrade(ctx context.Context, c *upgradeCall) error {
 		c.Next.Version.Set(string(request.Image.Version))
 	}
 
-	due, asked, err := previewUpgrade(ctx, c.Operation, request)
+	due, asked, err := s.previewUpgrade(ctx, c.Operation, request)
 	if err != nil || !due {
 		return problem.Blame("image", err)
 	}
@@ -94,7 +93,7 @@ func (s *session) planUpgrade(ctx context.Context, c *upgradeCall) error {
 }
 
 // previewUpgrade reports whether the node needs the upgrade or may, and whether it answered.
-func previewUpgrade(ctx context.Context, op *sdkserver.Operation, request rollout.UpgradeRequest) (due, asked bool, _ error) {
+func (s *session) previewUpgrade(ctx context.Context, op *sdkserver.Operation, request rollout.UpgradeRequest) (due, asked bool, _ error) {
 	running, err := ask(ctx, request.Machine, refreshLimit, (*node.Client).Release)
 	if err != nil {
 		warnUnpreviewed(op, request.Machine, "it could not be asked")
@@ -106,15 +105,21 @@ func previewUpgrade(ctx context.Context, op *sdkserver.Operation, request rollou
 		return false, true, nil
 	}
 
-	mismatches, _ := ask(ctx, request.Machine, refreshLimit, func(client *node.Client, ctx context.Context) ([]string, error) {
-		request.Platform, _ = client.Platform(ctx) // It only sharpens the advice.
+	var refusal error
 
-		return preflight.Installer(ctx, client, request.Image), nil
+	warnings, err := observe.Ask(ctx, request.Machine, func(ctx context.Context, client *node.Client) (warnings []string, _ error) {
+		configs, known := s.planner.PlannedConfigs(request.Machine)
+		if !known {
+			configs, _ = preflight.BootConfigs(ctx, client) // The apply asks again.
+		}
+
+		warnings, refusal = request.Check(ctx, client, running, configs...)
+
+		return warnings, nil
 	})
-	warnings, err := request.Preview(running)
-	op.WarnAll(slices.Concat(mismatches, warnings))
+	op.WarnAll(warnings)
 
-	return true, true, err
+	return true, err == nil, refusal
 }
 
 func warnUnpreviewed(op *sdkserver.Operation, machine observe.Machine, reason string) {

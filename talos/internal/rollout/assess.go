@@ -8,6 +8,7 @@ import (
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
+	"terraform-provider-talos/talos/internal/preflight"
 	"terraform-provider-talos/talos/internal/safety"
 )
 
@@ -17,6 +18,7 @@ type step struct {
 	active, next *machineconfig.Config
 	paths        []string // that change in the active config
 	bootOnly     []string // of those, the ones that the node takes without a reboot but needs one for
+	doubts       []string // for the plan to show
 	// outdated is the kubelet's certificate, if the step changes the Kubernetes CAs and their issuer is not the certificate's.
 	outdated *node.KubeletCertificate
 
@@ -60,6 +62,15 @@ func (s *step) effect() safety.Effect {
 // assess reads the node and gives the step to its config, or nil if it is there. With holdKubelet, an upgrade of the
 // kubelet is left for later. It changes nothing on the node.
 func (u *update) assess(ctx context.Context, holdKubelet bool) (*step, error) {
+	s, err := u.assessConfig(ctx, holdKubelet)
+	if err != nil {
+		return s, err
+	}
+
+	return s, u.checkUpgrade(ctx, s)
+}
+
+func (u *update) assessConfig(ctx context.Context, holdKubelet bool) (*step, error) {
 	configs, err := u.client.Configs(ctx)
 	if err != nil {
 		found, err := u.FindBlank(ctx, u.client, err)
@@ -167,6 +178,14 @@ func (u *update) checkStep(ctx context.Context, s *step) error {
 		return err
 	}
 
+	doubts, err := preflight.Change{
+		Active: s.active, Next: s.next, Talos: u.finalVersion, Moves: u.moves(),
+		Tried: u.change.Mode == ModeTry, Staged: u.change.Mode == ModeStaged && u.upgrade == nil,
+	}.Check(ctx, u.client)
+	if s.doubts = doubts; err != nil {
+		return invalid{err}
+	}
+
 	return u.checkVersions(ctx, s.active, u.wanted)
 }
 
@@ -244,6 +263,15 @@ func (u *update) talosVersion(ctx context.Context) (node.Version, error) {
 	}
 
 	return u.client.Version(ctx)
+}
+
+// finalVersion is the one that it runs after its upgrade, if it has one.
+func (u *update) finalVersion(ctx context.Context) (node.Version, error) {
+	if u.Image.Version != "" {
+		return u.Image.Version, nil
+	}
+
+	return u.talosVersion(ctx)
 }
 
 // warnOfPendingReboot tells of a step that leaves settings without effect.

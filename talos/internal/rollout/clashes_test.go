@@ -76,31 +76,24 @@ func TestNodesRefuseTheSameClashes(t *testing.T) {
 	}
 }
 
-func TestTheOfferedPatchResolvesAClash(t *testing.T) {
+func TestANodeTakesEachDocumentAsAPatch(t *testing.T) {
 	t.Parallel()
 
 	f := newFixture114(t)
 	n, classic := f.dial(f.boot(1, 0).controlPlanes[0]), f.config(machineconfig.ControlPlane, "")
-	resolved := 0
+	clashing := 0
 
 	for _, document := range strings.Split(talos114test.Rewrite(t, classic), "---\n")[1:] {
-		config, err := patched(classic, document)
-		if err != nil {
-			_, refusal := n.DryRun(t.Context(), classic+"---\n"+document)
-			require.Error(t, refusal)
-
-			offer := regexp.MustCompile(`add this patch last: "(.*)"`).FindStringSubmatch(err.Error())
-			require.NotNil(t, offer, err)
-
-			config, err = patched(classic, document, offer[1])
-			require.NoError(t, err)
-
-			resolved++
+		if _, refusal := n.DryRun(t.Context(), classic+"---\n"+document); refusal != nil {
+			clashing++
 		}
+
+		config, err := patched(classic, document)
+		require.NoError(t, err)
 
 		_, err = n.DryRun(t.Context(), config)
 		require.NoError(t, err, document[:50])
 	}
 
-	assert.GreaterOrEqual(t, resolved, 14)
+	assert.GreaterOrEqual(t, clashing, 14)
 }

@@ -101,7 +101,7 @@ func (c *Coordinator) ObserveEtcd(ctx context.Context, request BootstrapRequest)
 	case err != nil:
 		return nil, nil
 	case hasData:
-		learners, _ := observe.JoinWarnings(brief, j.client)
+		learners, _ := j.JoinWarnings(brief, j.client)
 		pendingDead, warnings = j.cluster.ObserveDead(ctx, request.Machine)
 		return pendingDead, append(learners, warnings...)
 	}

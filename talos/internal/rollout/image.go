@@ -30,9 +30,6 @@ func (u *update) assessImage(ctx context.Context) error {
 		u.reached(running)
 		return nil
 	}
-	if _, err = wanted.Preview(running); err != nil {
-		return invalid{err}
-	}
 
 	u.upgrade = newUpgrade(u.job, UpgradeRequest{Upgrade: wanted, Drain: u.change.DrainForUpgrade && !u.isFresh()})
 	u.upgrade.before = running
@@ -87,10 +84,16 @@ func (u *update) isFresh() bool {
 	return u.installed || u.change.New && u.cluster.founder.Load() != nil
 }
 
-func (u *update) describeUpgrade(ctx context.Context) {
-	request := u.upgrade.Upgrade
-	request.Platform, _ = u.client.Platform(ctx) // It only sharpens the advice.
-
-	warnings, _ := request.Preview(u.upgrade.before) // assessImage has had its error.
-	u.warnings = slices.Concat(u.warnings, preflight.Installer(ctx, u.client, u.Image), warnings)
+// checkUpgrade holds the image against the configs that the node will have around its upgrade. The step may be nil.
+func (u *update) checkUpgrade(ctx context.Context, s *step) error {
+	switch {
+	case u.upgrade == nil:
+		return nil
+	case s == nil:
+		return u.upgrade.check(ctx, u.wanted)
+	case s.upgrade != nil:
+		return u.upgrade.check(ctx, s.active, s.next)
+	default:
+		return u.upgrade.check(ctx, s.next)
+	}
 }

@@ -113,7 +113,7 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 
 	defer insecure.Close()
 
-	if _, err = preflight.FirstConfig(ctx, insecure, u.wanted); err != nil {
+	if _, err = preflight.FirstConfig(ctx, insecure, u.Machine, u.wanted); err != nil {
 		return err
 	}
 
@@ -124,7 +124,7 @@ func (u *update) sendFirst(ctx context.Context, found *node.Unconfigured, config
 
 	if u.Image.IsSet() {
 		disks, err := insecure.Disks(ctx)
-		u.ranInstaller = err == nil && !disks.Installed
+		u.ranInstaller = err == nil && disks.System == ""
 	}
 
 	if u.controlPlane() {

@@ -36,7 +36,7 @@ func TestCheckInstaller(t *testing.T) {
 		"before UKIs":      {node: options{Platform: "hcloud", Version: "v1.9.5"}, image: "ghcr.io/siderolabs/installer:v1.9.6"},
 		"stock on a cloud": {
 			node: options{Platform: "hcloud", Schematic: own, Version: "v1.12.6"}, image: stock,
-			problems: []string{"will then run as metal, and"}, advice: "factory.talos.dev/hcloud-installer/" + own + ":v1.13.9",
+			problems: []string{"will lose its system extensions", "will then run as metal, and"}, advice: "factory.talos.dev/hcloud-installer/" + own + ":v1.13.9",
 		},
 		"plain means metal": {
 			node: options{Platform: "openstack", Schematic: own, GRUB: true}, image: factory("installer"),
@@ -63,12 +63,16 @@ func TestCheckInstaller(t *testing.T) {
 
 				defer client.Close()
 
-				warnings := preflight.Installer(t.Context(), client, image)
+				upgrade := preflight.Upgrade{Machine: f.running(n, image)}
+				warnings, err := upgrade.Check(t.Context(), client, node.Release{})
+				require.NoError(t, err)
+
+				warnings = warnings[1:] // The first is of the reboot.
 				require.Len(t, warnings, len(test.problems))
 
 				for i, problem := range test.problems {
 					assert.Contains(t, warnings[i], problem)
-					assert.True(t, strings.HasSuffix(warnings[i], "; use "+test.advice), warnings[i])
+					assert.True(t, strings.HasSuffix(warnings[i], " use "+test.advice), warnings[i])
 				}
 			}
 

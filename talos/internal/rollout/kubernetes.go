@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -48,11 +47,11 @@ func (u *update) checkVersions(ctx context.Context, active, next *machineconfig.
 			continue
 		}
 
-		talos, err := u.talosVersion(ctx)
+		talos, err := u.finalVersion(ctx)
 		if err != nil {
 			return err
 		}
-		if problem := preflight.Unsupported(cmp.Or(u.Image.Version, talos), change[1]); problem != nil {
+		if problem := preflight.Unsupported(talos, change[1]); problem != nil {
 			return invalid{node.Errorf(u.Target, "%v", problem).WithHint("set kubernetes_version to one that it supports, or upgrade Talos in the same apply: " +
 				"set image, or add depends_on = [the node's talos_upgrade] to this resource")}
 		}

@@ -120,7 +120,7 @@ func (u *update) preview(ctx context.Context) (none safety.Effect, _ error) {
 			u.warnf("%s; it could not be asked (%s)", risk, node.Problem(err))
 		}
 	case err == nil && u.upgrade != nil:
-		if u.describeUpgrade(ctx); s != nil && s.talosFirst {
+		if u.warnings = append(u.warnings, u.upgrade.forecast...); s != nil && s.talosFirst {
 			u.warnf("may reboot again; its present Talos does not take the config, so that is checked after its upgrade")
 		} else if s != nil {
 			u.describe(ctx, s)
@@ -131,7 +131,7 @@ func (u *update) preview(ctx context.Context) (none safety.Effect, _ error) {
 		return s.effect(), nil
 	case err == nil && u.change.New && u.controlPlane():
 		// No refresh tells of it, as its create may have failed for this.
-		warnings, _ := observe.JoinWarnings(ctx, u.client)
+		warnings, _ := u.JoinWarnings(ctx, u.client)
 		u.warnings = append(u.warnings, warnings...)
 	}
 	return none, nil
@@ -158,6 +158,7 @@ func (u *update) describe(ctx context.Context, s *step) {
 		u.warnf("needs a reboot for this change, so it will only be staged")
 	}
 
+	u.warnings = append(u.warnings, s.doubts...)
 	u.warnOfPendingReboot(s)
 	u.warnOfUnsynced(ctx, s)
 

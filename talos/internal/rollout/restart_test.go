@@ -70,7 +70,7 @@ func TestWhateverRewritesTheAPIServerReachesOneAtATime(t *testing.T) {
 	t.Parallel()
 
 	for _, patch := range []string{
-		"cluster: {controlPlane: {endpoint: 'https://127.0.0.1:1'}}",
+		"cluster: {controlPlane: {endpoint: 'https://127.0.0.1:1'}, apiServer: {extraArgs: {service-account-issuer: 'https://127.0.0.1:1'}}}",
 		"cluster: {controlPlane: {localAPIServerPort: 7443}}",
 		"cluster: {network: {serviceSubnets: [10.97.0.0/16]}}",
 		"cluster: {externalCloudProvider: {enabled: true}}",

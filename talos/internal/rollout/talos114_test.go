@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -199,6 +200,9 @@ func TestResetWipesTheEtcdVolume(t *testing.T) {
 func TestUpgradesToAndFrom114(t *testing.T) {
 	t.Parallel()
 
+	f := newFixture(t).boot(1, 0)
+	n := f.controlPlanes[0]
+
 	for _, test := range []struct{ from, image, want string }{
 		{"v1.11.6", "registry.example.com/installer:v1.14.0", "does not support an upgrade"},
 		{"v1.12.0", "registry.example.com/installer:v1.14.0", "will reboot"},
@@ -209,7 +213,10 @@ func TestUpgradesToAndFrom114(t *testing.T) {
 		image, err := node.ParseImage(test.image)
 		require.NoError(t, err)
 
-		warnings, err := preflight.Upgrade{Machine: observe.Machine{Image: image}}.Preview(node.Release{Version: node.Version(test.from)})
+		upgrade := preflight.Upgrade{Machine: f.running(n, image)}
+		warnings, err := observe.Ask(t.Context(), upgrade.Machine, func(ctx context.Context, c *node.Client) ([]string, error) {
+			return upgrade.Check(ctx, c, node.Release{Version: node.Version(test.from)})
+		})
 		assert.Contains(t, fmt.Sprint(warnings, err), test.want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/preflight"
@@ -51,7 +52,10 @@ type upgrade struct {
 	*job
 	UpgradeRequest
 	before, running node.Release
-	// pulled is the node's name for the image, and announced the version that its installer named. Both need Talos 1.13.
+	forecast        []string
+	// stepwise is set if the pull, the install and the reboot are calls of their own. Then pulled is the node's name for
+	// the image, and announced the version that its installer named.
+	stepwise  bool
 	pulled    string
 	announced node.Version
 	// failure is what an older node reported before it went down.
@@ -98,17 +102,39 @@ func (u *upgrade) assess(ctx context.Context) (err error) {
 
 	if u.before = u.running; u.Reached(u.running) {
 		u.outcome = Done
+
+		return nil
 	}
 
-	_, err = u.Preview(u.running)
+	configs, err := preflight.BootConfigs(ctx, u.client)
+	if err != nil {
+		return err
+	}
 
-	return err
+	return u.check(ctx, configs...)
+}
+
+// check takes the configs of preflight's Check, and chooses the API.
+func (u *upgrade) check(ctx context.Context, configs ...*machineconfig.Config) (err error) {
+	if u.forecast, err = u.Check(ctx, u.client, u.before, configs...); err != nil {
+		return invalid{err}
+	}
+
+	// Only the older call hands the config's kernel arguments to the installer, and only GRUB takes them.
+	if u.stepwise = u.before.Version.HasLifecycleService(); u.stepwise && configs[0].PassesKernelArgs() {
+		platform, err := u.client.Platform(ctx)
+		u.stepwise = platform.UKI
+
+		return err
+	}
+
+	return nil
 }
 
 func (u *upgrade) pull(ctx context.Context) error {
 	u.logf(ctx, "upgrading from %s", u.before)
 
-	if !u.before.Version.HasLifecycleService() {
+	if !u.stepwise {
 		return nil
 	}
 
@@ -120,7 +146,7 @@ func (u *upgrade) pull(ctx context.Context) error {
 }
 
 func (u *upgrade) install(ctx context.Context) (err error) {
-	if u.before.Version.HasLifecycleService() {
+	if u.stepwise {
 		u.announced, err = u.client.Install(ctx, u.pulled)
 	}
 
@@ -132,7 +158,7 @@ func (u *upgrade) start(ctx context.Context, before *baseline) error {
 	limited, cancel := context.WithTimeout(ctx, u.timeout)
 	defer cancel()
 
-	if u.before.Version.HasLifecycleService() {
+	if u.stepwise {
 		return u.client.Reboot(limited, u.rebootMode)
 	}
 

@@ -37,10 +37,14 @@ type Claim struct {
 
 	// Config and its Digest are those to keep, or "" while they are unknown.
 	Config, Digest string `json:"-"`
-	New            bool   // it is not in state yet
-	WasConfigured  bool   // an earlier run saw it with its config
-	Pending        bool   // its config will, or may, be sent
-	Installs       bool   // it is to get a first config
+	// Hostname and Addresses are those of that config, which no other machine may have.
+	Hostname  string   `json:"-"`
+	Addresses []string `json:"-"`
+
+	New           bool // it is not in state yet
+	WasConfigured bool // an earlier run saw it with its config
+	Pending       bool // its config will, or may, be sent
+	Installs      bool // it is to get a first config
 
 	Replaced    bool // it is wiped because its resource is replaced
 	Ordered     bool // its wipe waits for its owner's new control planes

@@ -3,6 +3,7 @@ package roster
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/siderolabs/gen/xslices"
 
@@ -31,11 +32,32 @@ func contradiction(a, b *Claim) error {
 			"One is %s, and the other is %s. Remove one, or correct its address", b.Target, a.describe(), b.describe())
 	case a.Installs && b.Installs && !same && a.Maintenance.Host != "" && a.Maintenance.Same(b.Maintenance) && a.Target.String() < b.Target.String():
 		return fmt.Errorf("nodes %s and %s have the same maintenance_address, %s; give each its own", a.Target, b.Target, a.Maintenance)
+	case a.Fate == Kept && !same && a.Target.String() < b.Target.String():
+		return sharedNames(a, b)
 	case a.Fate == Wiped && a.Owner != b.Owner:
 		return wipesKept(a, b)
 	default:
 		return nil
 	}
+}
+
+// sharedNames holds two machines of one cluster against each other, if this plan changes either.
+func sharedNames(a, b *Claim) error {
+	if !a.Pending && !b.Pending || a.Cluster != b.Cluster || a.Cluster == "" && a.Owner != b.Owner {
+		return nil
+	}
+
+	if a.Hostname != "" && strings.EqualFold(a.Hostname, b.Hostname) {
+		return fmt.Errorf("nodes %s and %s get the same hostname, so they would be one Node in Kubernetes, and one member in etcd\n"+
+			"Set the hostname in a patch of each node, and not in a shared one", a.Target, b.Target)
+	}
+	for _, address := range a.Addresses {
+		if slices.Contains(b.Addresses, address) {
+			return fmt.Errorf("nodes %s and %s get the same static address, %s\n"+
+				"Set the address in a patch of each node, and not in a shared one", a.Target, b.Target, address)
+		}
+	}
+	return nil
 }
 
 // wipesKept holds a wipe against what another resource keeps.
