@@ -48,13 +48,22 @@ func openSnapshot(path string) (*os.File, error) {
 		return nil, fmt.Errorf("cannot read the snapshot: %w", err)
 	}
 
-	if _, err := checkSnapshot(file); err != nil {
+	if err := CheckSnapshot(path, file); err != nil {
 		_ = file.Close()
 
-		return nil, fmt.Errorf("%s is damaged or no etcd snapshot: %w; use an intact, uncompressed one", path, err)
+		return nil, err
 	}
 
 	return file, nil
+}
+
+// CheckSnapshot is VerifySnapshot for an open file, which its error calls by the name.
+func CheckSnapshot(name string, file *os.File) error {
+	if _, err := checkSnapshot(file); err != nil {
+		return fmt.Errorf("%s is damaged or no etcd snapshot: %w; use an intact, uncompressed one", name, err)
+	}
+
+	return nil
 }
 
 // checkSnapshot gives the SHA-256 of the whole file, as sha256sum prints it.
@@ -155,9 +164,22 @@ func (c *Client) SaveSnapshot(ctx context.Context, path string, replaceable []st
 	defer os.Remove(file.Name())
 	defer file.Close()
 
+	if saved.SHA256, err = c.WriteSnapshot(ctx, file); err != nil {
+		return saved, err
+	}
+
+	if saved.Kept, err = commit(file, path, replaceable); err != nil {
+		return saved, fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
+	}
+
+	return saved, nil
+}
+
+// WriteSnapshot streams a snapshot of etcd over the file, verifies it, and gives its SHA-256. It retries until ctx ends.
+func (c *Client) WriteSnapshot(ctx context.Context, file *os.File) (sum string, err error) {
 	// Without etcd the call blocks. A backup role may not ask this, so only a clear no counts.
 	if has, err := c.HasEtcdData(ctx); err == nil && !has {
-		return saved, Errorf(c.target, "has no etcd to take a snapshot of").WithHint("add depends_on for talos_bootstrap, or name a member of the cluster")
+		return "", Errorf(c.target, "has no etcd to take a snapshot of").WithHint("add depends_on for talos_bootstrap, or name a member of the cluster")
 	}
 
 	defer c.announce(ctx, "sending an etcd snapshot")()
@@ -166,18 +188,14 @@ func (c *Client) SaveSnapshot(ctx context.Context, path string, replaceable []st
 		return c.settleUntrusted(ctx, c.Call(ctx, 0, func(ctx context.Context, talos *client.Client) error { return download(ctx, talos, file) }))
 	})
 	if err != nil {
-		return saved, err
+		return "", err
 	}
 
-	if saved.SHA256, err = checkSnapshot(file); err != nil {
-		return saved, Errorf(c.target, "sent a damaged snapshot: %v", err).WithHint("nothing was written; apply again, or take it from another control plane")
+	if sum, err = checkSnapshot(file); err != nil {
+		return "", Errorf(c.target, "sent a damaged snapshot: %v", err).WithHint("nothing was written; apply again, or take it from another control plane")
 	}
 
-	if saved.Kept, err = commit(file, path, replaceable); err != nil {
-		return saved, fmt.Errorf("cannot write the snapshot to %s: %w", path, err)
-	}
-
-	return saved, nil
+	return sum, nil
 }
 
 // createBeside makes a file of mode 0600 that a rename can put in the place of path.

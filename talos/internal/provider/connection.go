@@ -60,8 +60,8 @@ func readConnectionSchema() sdkserver.Schema {
 
 func connectionSchema() sdkserver.Schema {
 	return readConnectionSchema().With(sdkserver.Schema{
-		"talos_config_wo": writeOnly(optionalString(
-			"Like `talos_config`, but never stored. Refresh and destroy then use the provider's credentials.")),
+		"talos_config_wo": secret(writeOnly(optionalString(
+			"Like `talos_config`, but never stored. Refresh and destroy then use the provider's credentials."))),
 	})
 }
 

@@ -55,7 +55,7 @@ func (s *session) applyConfigResource() sdkserver.Resource[applyConfigModel] {
 			"whether that is another machine, and only then treats the old one as removed.",
 		Schema: connectionSchema().With(nodeSchema(), sdkserver.Schema{
 			"config":              secret(optionalString("The machine config. Set this or `config_wo`.")),
-			"config_wo":           writeOnly(optionalString("Like `config`, but never stored. A change shows in `config_digest`.")),
+			"config_wo":           secret(writeOnly(optionalString("Like `config`, but never stored. A change shows in `config_digest`."))),
 			"allow_unknown_kinds": unknownKindsAttribute(),
 			"sync_manifests":      syncManifestsAttribute(),
 			"role":                filledIn(optionalString("`controlplane` or `worker`. Defaults to the config's role; if set, it must match.")),

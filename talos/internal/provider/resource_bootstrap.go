@@ -13,7 +13,6 @@ import (
 	"terraform-provider-talos/talos/internal/node"
 	"terraform-provider-talos/talos/internal/observe"
 	"terraform-provider-talos/talos/internal/plan"
-	"terraform-provider-talos/talos/internal/problem"
 	"terraform-provider-talos/talos/internal/rollout"
 	"terraform-provider-talos/talos/internal/sdkserver"
 )
@@ -26,6 +25,7 @@ type bootstrapModel struct {
 
 	ID              attr.String `attr:"id"`
 	RecoverFrom     attr.String `attr:"recover_from"`
+	RecoverFromURL  attr.String `attr:"recover_from_url_wo"`
 	RenewBefore     attr.String `attr:"renew_before"`
 	StoreKubeconfig attr.Bool   `attr:"store_kubeconfig"`
 }
@@ -44,6 +44,7 @@ func (s *session) bootstrapResource() sdkserver.Resource[bootstrapModel] {
 			"control_plane_nodes": optionalList("Control planes to ask for an existing cluster, besides those that the node has discovered."),
 			"wait_for":            waitForAttribute(health.ReadyEtcd),
 			"recover_from":        optionalString("Path of an etcd snapshot to restore. It is used only at create."),
+			"recover_from_url_wo": writeOnly(optionalString("Presigned URL to GET such a snapshot from, in place of `recover_from`.")),
 			"pending_removals":    pendingRemovalsAttribute(),
 			"renew_before": optionalString("A refresh fetches a new kubeconfig when its certificate has less than this left, or has " +
 				"expired. Defaults to `720h`, or a third of a shorter lifetime."),
@@ -61,8 +62,8 @@ func (s *session) bootstrapResource() sdkserver.Resource[bootstrapModel] {
 }
 
 func (s *session) planBootstrap(ctx context.Context, c *bootstrapCall) error {
-	if _, err := home.Expand(c.Next.RecoverFrom.Value); err != nil {
-		return problem.Blame("recover_from", err)
+	if err := checkRecovery(c); err != nil {
+		return err
 	}
 
 	_, readinessErr := c.Next.request(health.ReadyEtcd)
@@ -74,9 +75,7 @@ func (s *session) planBootstrap(ctx context.Context, c *bootstrapCall) error {
 
 	c.Next.pendingRemovals = pendingRemovals{}
 
-	if snapshotAdded(c) {
-		s.warnOfUnusedSnapshot(ctx, c)
-	}
+	s.warnOfUnusedSnapshot(ctx, c)
 
 	if s.replacesKubeconfig(c.Prior, c.Next) {
 		attr.SetFieldsUnknown(&c.Next.kubeconfigOutputs)
@@ -137,10 +136,7 @@ func (s *session) createBootstrap(ctx context.Context, c *bootstrapCall) error {
 		return err
 	}
 
-	warnings, err := s.coordinator.Bootstrap(ctx, s.bootstrapRequest(c, machine))
-	c.WarnAll(warnings)
-
-	if err != nil {
+	if err := s.bootstrap(ctx, c, machine); err != nil {
 		return err
 	}
 
@@ -185,9 +181,7 @@ func (s *session) readBootstrap(ctx context.Context, c *bootstrapCall) error {
 
 // updateBootstrap leaves the node alone for a renewed client certificate, which says nothing new.
 func (s *session) updateBootstrap(ctx context.Context, c *bootstrapCall) error {
-	if snapshotAdded(c) {
-		c.Warn(errUnusedSnapshot)
-	}
+	c.Warn(unusedSnapshot(c))
 
 	if err := s.removeDeadVia(ctx, c.Operation, c.Prior.pendingRemovals, c.Prior.connection, c.Config.connection); err != nil {
 		return err

@@ -53,10 +53,12 @@ func secret(attribute *schema.Schema) *schema.Schema {
 	return attribute
 }
 
+// writeOnly is in no plan or state, and needs no secret around it. The CLIs would plan an update of every stored resource
+// for a new sensitive argument.
 func writeOnly(attribute *schema.Schema) *schema.Schema {
 	attribute.WriteOnly = true
 
-	return secret(attribute)
+	return attribute
 }
 
 func optionalInt(description string) *schema.Schema {

@@ -211,7 +211,7 @@ func TestOtherTypesWithEachArgumentUnknown(t *testing.T) {
 				"image": `"` + stockInstaller + `:v1.13.9"`, "reboot_mode": `"default"`, "user_disks_to_wipe": `[""]`,
 			}),
 			"resource talos_bootstrap": connectedTo(address, map[string]string{
-				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`,
+				"control_plane_nodes": "[" + address + "]", "wait_for": `"etcd"`, "recover_from": `""`, "recover_from_url_wo": "null",
 				"renew_before": `"${length(local.round)}h"`, "store_kubeconfig": "true",
 			}),
 			"resource talos_health": connectedTo(address, map[string]string{
@@ -248,6 +248,7 @@ func TestOperationsWithEachArgumentUnknown(t *testing.T) {
 			},
 			"resource talos_etcd_snapshot": connectedTo(controlPlane, map[string]string{
 				"path": acctest.Quote(filepath.Join(s.Dir, "etcd.snapshot")), "triggers": `{round = local.round}`,
+				"upload_url_wo": acctest.Quote(newBucket(t).signed("/etcd.snapshot")),
 			}),
 			"resource talos_reboot": connectedTo(worker, map[string]string{
 				"triggers": `{round = "always"}`, "drain": "false", "mode": `"default"`, "only_if_pending": "false",
