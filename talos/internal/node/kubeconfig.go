@@ -16,7 +16,7 @@ import (
 
 const maxKubeconfigSize = 4 << 20
 
-// Kubeconfig is an admin kubeconfig and its parts. Certificates and the key are PEM.
+// Kubeconfig is a kubeconfig and its parts. Certificates and the key are PEM.
 type Kubeconfig struct {
 	Raw, Host, ClientCertificate, ClientKey, ClusterCA string
 	// ServerName is what the server's certificate must name, if that is not the host.
@@ -24,25 +24,31 @@ type Kubeconfig struct {
 }
 
 type kubeconfigFile struct {
+	APIVersion     string `yaml:"apiVersion"`
+	Kind           string
 	CurrentContext string `yaml:"current-context"`
-	Contexts       []struct {
-		Name    string
-		Context struct{ Cluster, User string }
-	}
-	Clusters []struct {
+	Contexts       []kubeconfigContext
+	Clusters       []struct {
 		Name    string
 		Cluster struct {
 			Server string
-			Name   string `yaml:"tls-server-name"`
+			Name   string `yaml:"tls-server-name,omitempty"`
 			CA     string `yaml:"certificate-authority-data"`
 		}
 	}
-	Users []struct {
-		Name string
-		User struct {
-			Crt string `yaml:"client-certificate-data"`
-			Key string `yaml:"client-key-data"`
-		}
+	Users []kubeconfigUser
+}
+
+type kubeconfigContext struct {
+	Name    string
+	Context struct{ Cluster, User string }
+}
+
+type kubeconfigUser struct {
+	Name string
+	User struct {
+		Crt string `yaml:"client-certificate-data"`
+		Key string `yaml:"client-key-data"`
 	}
 }
 
@@ -85,6 +91,30 @@ func ParseKubeconfig(raw string) (Kubeconfig, error) {
 	}
 
 	return config, nil
+}
+
+// KubeconfigFor gives a kubeconfig with the cluster of the admin's, and another user alone.
+func KubeconfigFor(admin, user, crt, key string) (Kubeconfig, error) {
+	var file kubeconfigFile
+	if yaml.Unmarshal([]byte(admin), &file) != nil || len(file.Clusters) == 0 {
+		return Kubeconfig{}, errors.New("the kubeconfig has no cluster")
+	}
+
+	cluster := file.Clusters[0].Name
+	name := user + "@" + cluster
+
+	file.APIVersion, file.Kind, file.CurrentContext = "v1", "Config", name
+	file.Contexts, file.Users = make([]kubeconfigContext, 1), make([]kubeconfigUser, 1)
+	file.Contexts[0].Name, file.Contexts[0].Context.Cluster, file.Contexts[0].Context.User = name, cluster, name
+	file.Users[0].Name = name
+	file.Users[0].User.Crt, file.Users[0].User.Key = base64.StdEncoding.EncodeToString([]byte(crt)), base64.StdEncoding.EncodeToString([]byte(key))
+
+	raw, err := yaml.Marshal(file)
+	if err != nil {
+		return Kubeconfig{}, errors.New("the kubeconfig cannot be written again")
+	}
+
+	return ParseKubeconfig(string(raw))
 }
 
 // Kubeconfig has a control plane issue a new admin kubeconfig, retrying until ctx ends.

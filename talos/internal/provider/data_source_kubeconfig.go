@@ -10,6 +10,7 @@ import (
 
 type kubeconfigModel struct {
 	readConnection
+	kubeconfigUser
 	kubeconfigOutputs
 
 	ID attr.String `attr:"id"`
@@ -17,16 +18,16 @@ type kubeconfigModel struct {
 
 func (s *session) kubeconfigDataSource() sdkserver.DataSource[kubeconfigModel] {
 	return sdkserver.DataSource[kubeconfigModel]{
-		Description: "Fetches an admin kubeconfig from a control plane, as `talosctl kubeconfig` does. The node makes a new " +
-			"certificate at every read, and answers before bootstrap too. For a stable kubeconfig, use that of `talos_bootstrap`.",
-		Schema:   readConnectionSchema().With(kubeconfigSchema()),
+		Description: "Fetches an admin kubeconfig from a control plane, as `talosctl kubeconfig` does, or with `user` a narrow one. " +
+			"The certificate is new at every read. The node answers before bootstrap too. For a stable kubeconfig, use that of `talos_bootstrap`.",
+		Schema:   readConnectionSchema().With(kubeconfigUserSchema(), kubeconfigSchema()),
 		Timeouts: sdkserver.Timeouts{Read: true, Default: time.Minute},
 		Read:     s.readKubeconfig,
 	}
 }
 
 func (s *session) readKubeconfig(ctx context.Context, c *sdkserver.Call[kubeconfigModel]) (err error) {
-	c.Next.kubeconfigOutputs, err = s.fetchKubeconfig(ctx, c.Config.full(), c.Timeout())
+	c.Next.kubeconfigOutputs, err = s.kubeconfigOf(ctx, c.Config.kubeconfigUser, c.Config.full(), c.Timeout())
 	c.Next.ID.Set(c.Next.id())
 
 	return err

@@ -11,6 +11,7 @@ import (
 
 type ephemeralKubeconfigModel struct {
 	readConnection
+	kubeconfigUser
 	kubeconfigOutputs
 
 	After attr.String `attr:"after"`
@@ -20,7 +21,7 @@ func (s *session) kubeconfigEphemeral() sdkserver.DataSource[ephemeralKubeconfig
 	source := s.kubeconfigDataSource()
 
 	return sdkserver.DataSource[ephemeralKubeconfigModel]{
-		Description: "Fetches an admin kubeconfig from a control plane, as `talosctl kubeconfig` does, and keeps it out of " +
+		Description: "Fetches an admin kubeconfig from a control plane, as `talosctl kubeconfig` does, or with `user` a narrow one, and keeps it out of " +
 			"state and plans. It is opened in every plan and apply in which its arguments are known.",
 		Schema: source.Schema.With(sdkserver.Schema{
 			"after": optionalString("Any value that is unknown until the cluster exists, such as the `id` of " +
@@ -32,7 +33,7 @@ func (s *session) kubeconfigEphemeral() sdkserver.DataSource[ephemeralKubeconfig
 }
 
 func (s *session) openKubeconfig(ctx context.Context, c *sdkserver.Call[ephemeralKubeconfigModel]) (err error) {
-	c.Next.kubeconfigOutputs, err = s.fetchKubeconfig(ctx, c.Config.full(), c.Timeout())
+	c.Next.kubeconfigOutputs, err = s.kubeconfigOf(ctx, c.Config.kubeconfigUser, c.Config.full(), c.Timeout())
 	if node.Is(err, node.Unreachable, node.Maintenance, node.EndpointMaintenance) && !c.Config.After.IsSet() {
 		c.Warn(problem.New("after", "is unset, so this is opened even before the cluster exists; set it to the id of talos_bootstrap"))
 	}

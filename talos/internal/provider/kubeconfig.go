@@ -23,7 +23,7 @@ type kubeconfigOutputs struct {
 
 func kubeconfigSchema() sdkserver.Schema {
 	return sdkserver.Schema{
-		"raw":                    secret(outputString("The admin kubeconfig.")),
+		"raw":                    secret(outputString("The kubeconfig.")),
 		"host":                   outputString("URL of the Kubernetes API: the provider's `kubernetes_endpoint`, or else the cluster's own."),
 		"client_certificate":     outputString("The kubeconfig's client certificate, as PEM."),
 		"client_key":             secret(outputString("Key of `client_certificate`, as PEM.")),

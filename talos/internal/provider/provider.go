@@ -76,6 +76,7 @@ func (s *session) newServer(options Options) (tfprotov5.ProviderServer, error) {
 		},
 		Functions: functions.All(),
 		Ephemerals: map[string]sdkserver.AnyDataSource{
+			"talos_config_new": configNewEphemeral(),
 			"talos_gen_config": s.genConfigEphemeral(),
 			"talos_kubeconfig": s.kubeconfigEphemeral(),
 		},

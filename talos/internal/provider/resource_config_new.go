@@ -16,6 +16,11 @@ import (
 
 type configNewModel struct {
 	genconfig.Renewal
+	clientConfig
+}
+
+// clientConfig is what the resource and its ephemeral form share.
+type clientConfig struct {
 	genconfig.PEMs
 	clientContext
 
@@ -34,23 +39,27 @@ type clientContext struct {
 
 type configNewCall = sdkserver.Call[configNewModel]
 
+func clientConfigSchema() sdkserver.Schema {
+	return sdkserver.Schema{
+		"with_secrets": secret(requiredString("Text or `@file` of a `secrets.yaml` or of a control plane config, whose CA signs the certificate.")),
+		"roles":        optionalList("Roles of the certificate, such as `os:reader`, `os:operator` or `os:etcd:backup`. Defaults to `os:admin`."),
+		"endpoints":    optionalList("Addresses that talosctl connects to by default."),
+		"nodes":        optionalList("Nodes that talosctl acts on by default."),
+		"context":      optionalString("Name of the talosconfig's context. Defaults to the first role without `os:`."),
+
+		"talos_config": secret(outputString("The talosconfig.")),
+		"machine_ca":   outputString("CA certificate of the Talos API, as PEM."),
+		"machine_crt":  outputString("The client certificate, as PEM."),
+		"machine_key":  secret(outputString("Key of the client certificate, as PEM.")),
+		"expires_at":   outputString("When the certificate expires, in RFC 3339."),
+	}
+}
+
 func (s *session) configNewResource() sdkserver.Resource[configNewModel] {
 	return sdkserver.Resource[configNewModel]{
 		Description: "Makes a talosconfig with the given roles, as `talosctl config new` does, but offline from the cluster's secrets. " +
 			"Talos cannot revoke a certificate, so it stays valid after destroy until it expires.",
-		Schema: renewalSchema().With(sdkserver.Schema{
-			"with_secrets": secret(requiredString("Text or `@file` of a `secrets.yaml` or of a control plane config, whose CA signs the certificate.")),
-			"roles":        optionalList("Roles of the certificate, such as `os:reader`, `os:operator` or `os:etcd:backup`. Defaults to `os:admin`."),
-			"endpoints":    optionalList("Addresses that talosctl connects to by default."),
-			"nodes":        optionalList("Nodes that talosctl acts on by default."),
-			"context":      optionalString("Name of the talosconfig's context. Defaults to the first role without `os:`."),
-
-			"talos_config": secret(outputString("The talosconfig.")),
-			"machine_ca":   outputString("CA certificate of the Talos API, as PEM."),
-			"machine_crt":  outputString("The client certificate, as PEM."),
-			"machine_key":  secret(outputString("Key of the client certificate, as PEM.")),
-			"expires_at":   outputString("When the certificate expires, in RFC 3339."),
-		}),
+		Schema: renewalSchema().With(clientConfigSchema()),
 		Plan:   planConfigNew,
 		Create: s.applyConfigNew,
 		Read:   s.readConfigNew,
@@ -61,11 +70,9 @@ func (s *session) configNewResource() sdkserver.Resource[configNewModel] {
 func planConfigNew(_ context.Context, c *configNewCall) error {
 	prior, next := c.Prior, &c.Next
 
-	_, endpointsErr := addressesOf("endpoints", next.Endpoints)
-	_, nodesErr := addressesOf("nodes", next.Nodes)
 	ca, trialErr := next.tryIssue()
 
-	if err := errors.Join(next.Check(), endpointsErr, nodesErr, trialErr); err != nil {
+	if err := errors.Join(next.check(), trialErr); err != nil {
 		return err
 	}
 
@@ -84,13 +91,21 @@ func planConfigNew(_ context.Context, c *configNewCall) error {
 	return nil
 }
 
-// tryIssue checks the secrets and the roles as far as they are known, and gives the CA if that is.
-func (m *configNewModel) tryIssue() (ca string, err error) {
+func (m *configNewModel) check() error {
+	_, endpointsErr := addressesOf("endpoints", m.Endpoints)
+	_, nodesErr := addressesOf("nodes", m.Nodes)
+	err := errors.Join(m.Check(), endpointsErr, nodesErr)
+
 	// The default is the strongest role, so a list that came out empty must not fall back to it.
 	if m.Roles.State == attr.Present && len(attr.NonEmpty(m.Roles)) == 0 {
-		return "", problem.New("roles", "is empty; name at least one, such as os:reader")
+		err = errors.Join(err, problem.New("roles", "is empty; name at least one, such as os:reader"))
 	}
 
+	return err
+}
+
+// tryIssue checks the secrets and the roles as far as they are known, and gives the CA if that is.
+func (m *configNewModel) tryIssue() (ca string, err error) {
 	if !m.WithSecrets.IsKnown() {
 		return "", problem.Blame("roles", machineconfig.CheckRoles(m.roles()))
 	}
