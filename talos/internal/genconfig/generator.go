@@ -16,8 +16,8 @@ type Generator struct {
 	Prior, Next Cluster
 	// Warnings collects what the user should know.
 	Warnings []error
-	// Reveal names what the summary shows besides harmless values.
-	Reveal machineconfig.Reveal
+	// Visibility says what the summary shows and hides, beside its defaults.
+	Visibility machineconfig.Visibility
 	// Retired are the secrets, as they last were, of rotations that ended while a node may have needed their other CAs.
 	Retired []string
 

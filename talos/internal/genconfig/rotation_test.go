@@ -22,7 +22,7 @@ type rotator struct {
 	t       *testing.T
 	hcl     genconfig.Inputs
 	state   *genconfig.State
-	reveal  machineconfig.Reveal
+	reveal  machineconfig.Visibility
 	retired []string
 }
 
@@ -59,7 +59,7 @@ func (r *rotator) generator(next *genconfig.State) *genconfig.Generator {
 		g = genconfig.New(genconfig.Cluster{State: r.state}, genconfig.Cluster{State: next})
 	}
 
-	g.Reveal, g.Retired = r.reveal, r.retired
+	g.Visibility, g.Retired = r.reveal, r.retired
 
 	return g
 }
@@ -141,7 +141,7 @@ func TestRotationKeepsTheDigestsOfPatchFiles(t *testing.T) {
 func TestThePlanOfAcceptLeavesOnlyTheNewCAsUnknown(t *testing.T) {
 	t.Parallel()
 
-	reveal, err := machineconfig.ParseReveal([]string{"*"})
+	reveal, err := machineconfig.ParseVisibility([]string{"*"}, nil)
 	require.NoError(t, err)
 
 	for _, creating := range []bool{false, true} {

@@ -20,7 +20,7 @@ func summarySection(address string) string {
 }
 
 func (g *Generator) view(section string) machineconfig.View {
-	return machineconfig.View{Section: section, Reveal: g.Reveal, Stored: g.Prior.Summary.Value}
+	return machineconfig.View{Section: section, Visibility: g.Visibility, Stored: g.Prior.Summary.Value}
 }
 
 // nodeSummary lists only where a node differs from its role, so a change to a role shows once.
@@ -109,11 +109,11 @@ func (g *Generator) leaveDigestsUnknown() {
 	}
 }
 
-// Respell makes the stored summary follow Reveal, so that a plan shows the old value of a revealed path too.
+// Respell makes the stored summary follow Visibility, so that it holds for the old values in a plan too.
 func (g *Generator) Respell() {
 	respell := func(section, text, fingerprint string) {
 		if config, err := g.Parse(text); err == nil && (fingerprint == "" || fingerprint == config.Fingerprint()) {
-			config.Respell(machineconfig.View{Section: section, Reveal: g.Reveal, Stored: g.Next.Summary.Value})
+			config.Respell(machineconfig.View{Section: section, Visibility: g.Visibility, Stored: g.Next.Summary.Value})
 		}
 	}
 
@@ -122,10 +122,12 @@ func (g *Generator) Respell() {
 	}
 
 	for _, n := range g.Next.Nodes.Value {
-		if address := n.Address.Value; n.Patches.IsSet() {
+		if address := n.Address.Value; n.Patches.IsSet() || n.Image.IsSet() {
 			respell(summarySection(address), g.Next.NodeConfigs.Value[address], g.Next.Applied.Value[address])
 		}
 	}
+
+	g.Visibility.Conceal(g.Next.Summary.Value)
 }
 
 // SummariseHeld rewrites the sections of the given nodes to what they really hold, so that the plan

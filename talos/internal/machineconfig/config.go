@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/utils/lru"
+
 	"terraform-provider-talos/talos/internal/machineconfig/schema"
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
@@ -20,7 +22,7 @@ type Config struct {
 	main    func() *yamltree.Node // the v1alpha1 document, folded
 }
 
-// Parse reads a config. It tolerates unknown keys and kinds. Parse a text once and keep the result.
+// Parse reads a config. It tolerates unknown keys and kinds.
 func Parse(text string) (*Config, error) {
 	config, err := parse(text)
 	if err != nil {
@@ -29,7 +31,21 @@ func Parse(text string) (*Config, error) {
 	return config, nil
 }
 
+// recent has the configs that were parsed last. A plan meets each text many times: in state, on the node, and as the base of patches.
+var recent = lru.New(64)
+
 func parse(text string) (*Config, error) {
+	if config, found := recent.Get(text); found {
+		return config.(*Config), nil //nolint:forcetypeassert // Added below.
+	}
+	config, err := parseAnew(text)
+	if err == nil {
+		recent.Add(text, config)
+	}
+	return config, err
+}
+
+func parseAnew(text string) (*Config, error) {
 	roots, err := readInput(text, "")
 	if err != nil {
 		return nil, err

@@ -50,10 +50,10 @@ var namePlaces = placesOf(`
 
 // settingPlaces hold flags and free-form settings. A plan shows those that are no free text.
 var settingPlaces = placesOf(`
-	extraArgs.* extraConfig.* baseRuntimeSpecOverrides.* nodeAnnotations.* extraTags.*
+	extraArgs.* extraConfig.* baseRuntimeSpecOverrides.*
 	admissionControl[].configuration.* auditPolicy.* authorizationConfig[].webhook.* scheduler.config.*
 	resources.requests.* resources.limits.*
-	annotations.* overrides.* backendExtraConfig.* KubeletConfig.config.* KubeProxyConfig.config.* KubeSchedulerConfig.config.*
+	overrides.* backendExtraConfig.* KubeletConfig.config.* KubeProxyConfig.config.* KubeSchedulerConfig.config.*
 	KubeAdmissionControlConfig.configuration.* KubeAuditPolicyConfig.configuration.* KubeAuthorizerConfig.webhook.*`)
 
 // parameterPlaces are lists of settings that are written name=value.

@@ -29,7 +29,8 @@ func (f fact) isHarmless() bool {
 		// Talos parses these, as addresses, sizes or selectors. Bytes are keys and certificates.
 		return t.Go.Name() != "Base64Bytes" && everyItem(f.value, func(n *yamltree.Node) bool { return t.Accepts(n) && isName(n.Text) })
 	case t.Shape == schema.Text && namePlaces.has(f.at.pattern):
-		return !namesSecret(f.at.name) && everyItem(f.value, func(n *yamltree.Node) bool { return isName(n.Text) })
+		// Under a key that the user chose, such as a label's, any text may stand.
+		return !namesSecret(f.at.name) && everyItem(f.value, func(n *yamltree.Node) bool { return isName(n.Text) && (f.at.name == "" || !looksRandom(n.Text)) })
 	case t.Shape == schema.Text && parameterPlaces.has(f.at.pattern):
 		return everyItem(f.value, func(n *yamltree.Node) bool { return isParameter(n.Text) })
 	}
@@ -52,6 +53,13 @@ func isName(text string) bool {
 		return isHarmlessText(text)
 	}
 	return !strings.ContainsFunc(text, func(r rune) bool { return (r < ' ' || r > '~') && r != '\t' }) && !assignedSecretPattern.MatchString(text)
+}
+
+var longWordPattern = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
+
+// looksRandom finds what may be a token: a long word that has digits.
+func looksRandom(text string) bool {
+	return slices.ContainsFunc(longWordPattern.FindAllString(text, -1), func(word string) bool { return strings.ContainsAny(word, "0123456789") })
 }
 
 // setting is what the keys above a free-form value say of it.
@@ -97,7 +105,7 @@ func isSettingText(text string, kind setting) bool {
 		return true
 	}
 	if kind != anySetting {
-		return kind == namedSetting && isName(text)
+		return kind == namedSetting && isName(text) && !looksRandom(text)
 	}
 	return !slices.ContainsFunc(strings.Split(text, ","), func(part string) bool {
 		return !quantityPattern.MatchString(part) && !gatePattern.MatchString(part) && !isAddress(part)

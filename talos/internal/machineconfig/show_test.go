@@ -137,8 +137,8 @@ func TestNoPlaceOfASecretIsShown(t *testing.T) {
 	require.Greater(t, checked, 60)
 }
 
-func mustReveal(t *testing.T, paths ...string) Reveal {
-	reveal, err := ParseReveal(paths)
+func mustReveal(t *testing.T, paths ...string) Visibility {
+	reveal, err := ParseVisibility(paths, nil)
 	require.NoError(t, err)
 	return reveal
 }
@@ -162,7 +162,7 @@ func TestReveal(t *testing.T) {
 		"ExtensionServiceConfig.environment": {"worker/ExtensionServiceConfig/a.b.environment": "A=b"},
 	} {
 		usual := config.Summarise(View{Section: "worker"})
-		got := config.Summarise(View{Section: "worker", Reveal: mustReveal(t, path), Stored: usual})
+		got := config.Summarise(View{Section: "worker", Visibility: mustReveal(t, path), Stored: usual})
 		maps.DeleteFunc(got, func(key, value string) bool { return usual[key] == value })
 		assert.Equal(t, want, got, path)
 	}
@@ -176,7 +176,7 @@ func TestReveal(t *testing.T) {
 		"worker/cluster.ca.key": "cluster's own secrets",
 		"cluster.etcd.ca.*":     "cluster's own secrets",
 	}) {
-		_, err := ParseReveal([]string{"machine.env", path})
+		_, err := ParseVisibility([]string{"machine.env", path}, nil)
 		assert.ErrorContains(t, err, "reveal_paths[1]: ", path)
 		assert.ErrorContains(t, err, want, path)
 	}
@@ -189,7 +189,7 @@ func TestNothingRevealsTheClustersSecrets(t *testing.T) {
 		"machine: {env: {A: shown, B: "+jsonText(t, s.YAML())+", C: "+jsonText(t, s.value(etcdKey))+"}}", `[
 		{op: copy, from: /machine/token, path: /machine/nodeLabels/a}, {op: copy, from: /cluster/token, path: /machine/install/disk},
 		{op: copy, from: /machine/ca/key, path: /machine/env/D}, {op: copy, from: /cluster/serviceAccount/key, path: /machine/env/E}]`).Config)
-	summary := config.Summarise(View{Reveal: mustReveal(t, "*", "machine", "cluster", "cluster.etcd")})
+	summary := config.Summarise(View{Visibility: mustReveal(t, "*", "machine", "cluster", "cluster.etcd")})
 	require.Equal(t, "shown", summary["machine.env.A"])
 	for which := range secretCount {
 		require.True(t, IsSecretPath(secretPlaces[which].inConfig))
@@ -209,4 +209,53 @@ func TestAStoredDigestStaysUntilItsValueChanges(t *testing.T) {
 
 	after := mustParse(t, keyedConfig+"machine: {sysctls: {a: 1, b: 2}}").Summarise(View{Stored: stored})
 	require.Equal(t, values{"cluster.secret": stored["cluster.secret"], "machine.sysctls.a": stored["machine.sysctls.a"], "machine.sysctls.b": "2"}, after)
+}
+
+func TestHiddenPaths(t *testing.T) {
+	t.Parallel()
+	config := mustParse(t, mustApply(t, mustGenerate(t, testOptions(v13), Worker).Config, PatchOptions{},
+		"machine: {certSANs: [a.example.com], nodeLabels: {zone: a}}", doc("LinkConfig", "name: eth0, mtu: 9000"), doc("SysctlConfig", "params: {a: 1}")).Config)
+	usual := config.Summarise(View{Section: "worker"})
+
+	for path, key := range (values{
+		"machine.nodeLabels": "machine.nodeLabels.zone", "worker/machine.install.*": "machine.install.disk", "*.zone": "machine.nodeLabels.zone",
+		"machine.certSANs[0]": "machine.certSANs", "LinkConfig.mtu": "LinkConfig/eth0.mtu", "SysctlConfig.params.a": "SysctlConfig.params",
+	}) {
+		visibility, err := ParseVisibility([]string{"*"}, []string{path, "cluster.token"})
+		require.NoError(t, err)
+
+		summary, stored := config.Summarise(View{Section: "worker", Visibility: visibility}), maps.Clone(usual)
+		visibility.Conceal(stored)
+		assert.False(t, IsDigest(usual["worker/"+key]), path)
+		assert.True(t, IsDigest(summary["worker/"+key]), path)
+		assert.Equal(t, hidden, stored["worker/"+key], path)
+		assert.Equal(t, "worker", summary["worker/machine.type"])
+		assert.Equal(t, "worker", stored["worker/machine.type"])
+	}
+
+	_, err := ParseVisibility(nil, []string{"machine.nodeLables"})
+	require.ErrorContains(t, err, "hide_paths[0]: machine.nodeLables: unknown key; did you mean nodeLabels?")
+}
+
+func TestFreeTextThatCouldBeACredentialIsHidden(t *testing.T) {
+	t.Parallel()
+	for patch, shown := range map[string]bool{
+		"machine: {nodeAnnotations: {name: '123456'}}":                             false,
+		doc("KubeNodeConfig", "annotations: {a: '123456'}"):                        false,
+		"machine: {nodeLabels: {a: ghp1234567890abcdefghij}}":                      false,
+		"machine: {nodeLabels: {a: eu-central-1a-rack-123456}}":                    true,
+		"cluster: {apiServer: {extraArgs: {oidc-issuer-url: 'https://a?123456'}}}": false,
+		"cluster: {apiServer: {extraArgs: {oidc-issuer-url: 'https://123456@a'}}}": false,
+		"cluster: {apiServer: {extraArgs: {oidc-issuer-url: 'https://a123456'}}}":  true,
+		doc("SideroLinkConfig", "apiUrl: 'https://a:8099?jointoken=123456'"):       false,
+	} {
+		result, err := tryGenerate(t, testOptions(v13), ControlPlane, patch)
+		require.NoError(t, err)
+
+		found := false
+		for _, value := range mustParse(t, result.Config).Summary() {
+			found = found || !IsDigest(value) && strings.Contains(value, "123456")
+		}
+		assert.Equal(t, shown, found, patch)
+	}
 }

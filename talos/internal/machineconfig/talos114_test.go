@@ -248,9 +248,9 @@ func TestSummaryOfTheNewLayoutShowsNoKey(t *testing.T) {
 		"KubeNetworkConfig.podSubnets": "10.244.0.0/16", "SysctlConfig.params": `{"vm.swappiness":10}`,
 	})
 
-	everything, err := ParseReveal([]string{"*"})
+	everything, err := ParseVisibility([]string{"*"}, nil)
 	require.NoError(t, err)
-	revealed := fmt.Sprint(config.Summarise(View{Reveal: everything}))
+	revealed := fmt.Sprint(config.Summarise(View{Visibility: everything}))
 	assert.Contains(t, revealed, "hunter2")
 	assert.NotContains(t, revealed, "BEGIN")
 	for _, which := range []secret{clusterSecret, secretboxKey, trustdToken, bootstrapToken} {

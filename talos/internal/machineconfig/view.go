@@ -22,12 +22,13 @@ const digestPrefix = "digest:"
 // IsDigest reports whether a summary's value is a digest, and so depends on the cluster's secrets.
 func IsDigest(value string) bool { return strings.HasPrefix(value, digestPrefix) }
 
+func isConcealed(value string) bool { return IsDigest(value) || value == hidden }
+
 // View says how a summary is written.
 type View struct {
 	// Section starts each key, as in "worker/machine.type". It may be "".
 	Section string
-	// Reveal names paths to show besides the harmless ones.
-	Reveal Reveal
+	Visibility
 	// Stored is the summary in state. A digest in it stays until its value changes or is revealed, so that a release
 	// which shows more makes no diff.
 	Stored map[string]string
@@ -53,6 +54,10 @@ func (c *Config) Summarise(v View) map[string]string {
 	secrets := c.secretPieces()
 	for path, f := range m.facts {
 		key := v.Key(path)
+		private := v.hides(v.Section, f.at)
+		if private {
+			f.shown = ""
+		}
 		if m.secretless {
 			summary[key] = cmp.Or(f.shown, hidden)
 			continue
@@ -63,8 +68,8 @@ func (c *Config) Summarise(v View) map[string]string {
 
 		shown := f.shown
 		switch {
-		case shown != "", f.value == nil, IsSecretPath(path):
-		case v.Reveal.covers(v.Section, f.at):
+		case shown != "", private, f.value == nil, IsSecretPath(path):
+		case v.reveals(v.Section, f.at):
 			shown = norm.NFC.String(strings.ToValidUTF8(spellValue(f.value), "\ufffd")) // as Terraform stores text
 		case v.Stored[key] != digest && f.isHarmless():
 			if spelled := spellValue(f.value); len(spelled) <= longestShown {
@@ -79,10 +84,10 @@ func (c *Config) Summarise(v View) map[string]string {
 	return summary
 }
 
-// Respell shows in v.Stored what v.Reveal has come to name, and hides what it no longer does. It changes nothing else.
+// Respell shows in v.Stored what has come to be revealed, and hides what no longer is. It changes nothing else.
 func (c *Config) Respell(v View) {
 	for key, value := range c.Summarise(v) {
-		if stored, found := v.Stored[key]; found && IsDigest(stored) != IsDigest(value) && c.HoldsSecret() {
+		if stored, found := v.Stored[key]; found && stored != Absent && (stored == hidden || IsDigest(stored) != IsDigest(value)) && c.HoldsSecret() {
 			v.Stored[key] = value
 		}
 	}

@@ -122,16 +122,13 @@ func (c *Client) connect() (*client.Client, error) {
 }
 
 func (c Credentials) verifyServer(leaf *x509.Certificate, host string) error {
-	issuer := c.issuerOf(leaf)
-	if issuer == nil {
-		return errStranger
+	roots := x509.NewCertPool()
+	for _, authority := range c.authorities {
+		roots.AddCert(authority)
 	}
 
-	roots := x509.NewCertPool()
-	roots.AddCert(issuer)
-
 	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots}); err != nil {
-		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired && c.issuerOf(leaf) != nil {
 			return errClock
 		}
 

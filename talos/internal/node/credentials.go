@@ -26,6 +26,7 @@ func (e *PEMError) Error() string { return e.Reason }
 type Credentials struct {
 	authorities []*x509.Certificate
 	pair        *tls.Certificate
+	cluster     string
 }
 
 // NewCredentials parses PEM credentials. A bad part gives a *PEMError. Expiry is reported when they are used.
@@ -55,7 +56,10 @@ func NewCredentials(caPEM, crtPEM, keyPEM string) (Credentials, error) {
 
 	pair.Leaf = chain[0]
 
-	return Credentials{authorities: authorities, pair: &pair}, nil
+	c := Credentials{authorities: authorities, pair: &pair}
+	c.cluster = c.findCluster()
+
+	return c, nil
 }
 
 func parseCertificates(part, text string) ([]*x509.Certificate, error) {
@@ -90,11 +94,9 @@ func notPEM(part, kind, text string) error {
 }
 
 // Cluster identifies the machine CA that issued them, or is "" for none.
-func (c Credentials) Cluster() string {
-	if c.pair == nil {
-		return ""
-	}
+func (c Credentials) Cluster() string { return c.cluster }
 
+func (c Credentials) findCluster() string {
 	issuer := c.issuerOf(c.pair.Leaf)
 	if issuer == nil {
 		issuer = c.authorities[0]

@@ -28,7 +28,7 @@ func (r Release) String() string {
 		return string(r.Version)
 	}
 
-	return fmt.Sprintf("%s (schematic %s)", r.Version, r.Schematic)
+	return fmt.Sprintf("%s (schematic %.8s…)", r.Version, r.Schematic)
 }
 
 // Image is an installer image, with what its name tells of its content.
@@ -97,6 +97,15 @@ func (i Image) Same(other Image) bool {
 	}
 
 	return i.Name() == other.Name() || !i.Custom && !other.Custom && i.Version != "" && other.Allows(Release{Version: i.Version, Schematic: i.Schematic})
+}
+
+// Brief is the version where that says what the image is, and otherwise its name without any digest.
+func (i Image) Brief() string {
+	if !i.Custom && i.Version != "" {
+		return string(i.Version)
+	}
+
+	return strings.Replace(i.Name(), i.Schematic, i.Schematic[:min(len(i.Schematic), 8)], 1)
 }
 
 // IsPlain reports whether the name shows that the image holds Talos alone.

@@ -29,6 +29,7 @@ type Run struct {
 	seen      list[node.Target]  // control planes of any cluster
 	planned   list[node.Target]  // those that the plan saw
 	awaited   sync.Once
+	hostnames sync.Map // by address
 	troubles  sync.Map // the safety.Faults of each target that a refresh found unwell
 }
 

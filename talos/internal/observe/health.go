@@ -40,6 +40,7 @@ func (c *Cluster) Health(ctx context.Context, client *node.Client, controlPlane 
 		return h, err
 	}
 	h.Hostname, _ = client.KubernetesName(ctx) // Early in a boot it has none.
+	c.NoteHostname(client.Target(), h.Hostname)
 
 	if h.Kubelet, err = client.Service(ctx, "kubelet"); err != nil {
 		return h, err

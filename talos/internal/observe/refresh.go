@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"fmt"
 
 	"terraform-provider-talos/talos/internal/machineconfig"
 	"terraform-provider-talos/talos/internal/node"
@@ -20,8 +21,9 @@ type Observation struct {
 	PendingReboot  bool
 	Release        node.Release // of a machine that has an Image
 	Warnings       []string
-	Unjoined       bool  // it is a control plane that has yet to join its running cluster
-	Err            error // it did not answer, or refused
+	Unjoined       bool   // it is a control plane that has yet to join its running cluster
+	hostname       string // of one that there is a warning about
+	Err            error  // it did not answer, or refused
 }
 
 // Observe reads the machine's configs within five seconds. Fingerprints only help to find a node: one that is back in
@@ -50,13 +52,28 @@ func (r *Run) Refresh(ctx context.Context, machines ...Machine) []Observation {
 			seen.Err = err
 		}
 
-		if m.NodeID != "" && node.Is(seen.Err, node.Unreachable) {
+		if r.NoteHostname(m.Target, seen.hostname); m.NodeID != "" && node.Is(seen.Err, node.Unreachable) {
 			r.NoteFaults(m.Target, safety.Faults{safety.Talos: node.Problem(seen.Err)})
 		} else if seen.Unjoined {
 			r.NoteFaults(m.Target, safety.Faults{safety.Etcd: Etcd{}.fault()})
 		}
 		return seen
 	})
+}
+
+// NoteHostname keeps a node's name for messages.
+func (r *Run) NoteHostname(target node.Target, hostname string) {
+	if hostname != "" {
+		r.hostnames.Store(target.String(), hostname)
+	}
+}
+
+// Describe adds to the address of a node its hostname, if the run has heard that.
+func (r *Run) Describe(address string) string {
+	if hostname, known := r.hostnames.Load(address); known {
+		return fmt.Sprintf("%s (%s)", hostname, address)
+	}
+	return address
 }
 
 // NoteFaults keeps what a refresh found wrong with a node, for the plan.
@@ -99,6 +116,9 @@ func (m Machine) observe(ctx context.Context, c *node.Client) (Observation, erro
 
 	if active, err := machineconfig.Parse(configs.Active); err == nil && active.Role() == machineconfig.ControlPlane {
 		seen.Warnings, seen.Unjoined = m.JoinWarnings(ctx, c)
+	}
+	if seen.PendingReboot || seen.Unjoined {
+		seen.hostname, _ = c.KubernetesName(ctx) // It only sharpens a message.
 	}
 	return seen, nil
 }

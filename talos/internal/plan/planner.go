@@ -160,6 +160,9 @@ func (r *resource) planWanted(ctx context.Context) (err error) {
 		if config, err := machineconfig.Parse(cmp.Or(w.Config, w.Draft)); err == nil {
 			c.Hostname, c.Addresses = config.Hostname(), config.ExclusiveAddresses(w.Target.Node.Host)
 		}
+		if address := w.Target.String(); r.run.Describe(address) == address {
+			r.run.NoteHostname(w.Target, c.Hostname)
+		}
 		r.claims, r.warnings, err = append(r.claims, c), append(r.warnings, f.Warnings...), errors.Join(err, f.err)
 
 		unwell := observe.Named{Machine: c.Machine, ControlPlane: w.Role == machineconfig.ControlPlane, Unconfirmed: w.Unconfirmed}.Node()

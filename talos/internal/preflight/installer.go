@@ -49,7 +49,7 @@ func (i installer) warnings() (warnings []string) {
 	}
 
 	if talos114.InstallerWarning(i.String()) != "" {
-		warn("%s is not published for Talos 1.14 and later;", i.Image)
+		warn("ghcr.io/siderolabs/installer is not published for Talos 1.14 and later;")
 	}
 	if loss := i.loss(); loss != "" {
 		warn("will lose %s; to keep them,", loss)
@@ -67,10 +67,10 @@ func (i installer) warnings() (warnings []string) {
 		if !running.UKI {
 			effect += " if it boots by UEFI or its config sets grubUseUKICmdline"
 		}
-		warn("runs on %s, but %s is the installer for %s: the node %s, and can lose its hostname and addresses;", running.Name, i.Image, offered.Name, effect)
+		warn("runs on %s, but its image is the installer for %s: the node %s, and can lose its hostname and addresses;", running.Name, offered.Name, effect)
 	}
 	if running.SecureBoot && !offered.SecureBoot {
-		warn("has Secure Boot on, but %s is not signed for it: the node will not boot what it installs;", i.Image)
+		warn("has Secure Boot on, but its image is not signed for it: the node will not boot what it installs;")
 	}
 	return warnings
 }

@@ -65,7 +65,10 @@ func (r Upgrade) Check(ctx context.Context, c *node.Client, running node.Release
 		}
 	}
 
-	reboot := fmt.Sprintf("node %s: will reboot, to go from %s to %s", r.Target, running, r.Image)
+	reboot := fmt.Sprintf("node %s: will reboot, to go from %s to %s", r.Target, running.Version, r.Image.Brief())
+	if !r.Image.Allows(node.Release{Version: next, Schematic: running.Schematic}) {
+		reboot += ", with another schematic"
+	}
 	return append([]string{reboot}, readInstaller(ctx, c, r.Image).warnings()...), nil
 }
 

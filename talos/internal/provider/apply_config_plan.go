@@ -227,7 +227,7 @@ func (s *session) describeConfig(c *applyConfigCall, config *machineconfig.Confi
 	m.ConfigDigest.Set(config.Fingerprint())
 	m.Applied.Set(config.Fingerprint())
 	m.ManifestsVersion.Set(version)
-	m.Summary.Set(config.Summarise(machineconfig.View{Reveal: s.reveal, Stored: c.Prior.Summary.Value}))
+	m.Summary.Set(config.Summarise(machineconfig.View{Visibility: s.visibility, Stored: c.Prior.Summary.Value}))
 }
 
 // configPending also goes by the arguments for a config whose digest leaves out the hidden values.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 
 	"terraform-provider-talos/talos/internal/attr"
 	"terraform-provider-talos/talos/internal/genconfig"
@@ -21,6 +22,23 @@ var (
 	errCredentialsUnknown = errors.New("the provider's credentials are not known until apply; " +
 		"add depends_on for the resource that makes them")
 )
+
+// memo keeps what was made of each key. Every resource has the same few credentials, which are slow to read.
+type memo[K comparable, V any] struct{ results sync.Map }
+
+func (m *memo[K, V]) get(key K, read func(K) (V, error)) (V, error) {
+	result, _ := m.results.LoadOrStore(key, sync.OnceValues(func() (V, error) { return read(key) }))
+
+	return result.(func() (V, error))() //nolint:forcetypeassert // Stored above.
+}
+
+func parseTalosconfig(textAndContext [2]string) (machineconfig.ClientCertificate, error) {
+	return machineconfig.ParseTalosconfig(textAndContext[0], textAndContext[1])
+}
+
+func parseKeyPair(pems [3]string) (node.Credentials, error) {
+	return node.NewCredentials(pems[0], pems[1], pems[2])
+}
 
 // credentialArguments are the forms in which any type takes credentials.
 type credentialArguments struct {
@@ -99,7 +117,7 @@ func (s *session) providerCertificate() (certificate machineconfig.ClientCertifi
 		talosconfig = string(content)
 	}
 
-	certificate, err = machineconfig.ParseTalosconfig(talosconfig, s.config.Context.Value)
+	certificate, err = s.talosconfigs.get([2]string{talosconfig, s.config.Context.Value}, parseTalosconfig)
 
 	return certificate, source, problem.Blame(source, err)
 }
@@ -143,7 +161,7 @@ func (s *session) certificate(own ownCredentials) (certificate machineconfig.Cli
 		return certificate, source, problem.New(source, "cannot be set together with other credentials; keep one form")
 	}
 
-	certificate, err = machineconfig.ParseTalosconfig(talosconfig.Value, "")
+	certificate, err = s.talosconfigs.get([2]string{talosconfig.Value}, parseTalosconfig)
 
 	return certificate, source, problem.Blame(source, err)
 }
@@ -168,7 +186,7 @@ func (s *session) credentials(own ownCredentials) (node.Credentials, error) {
 		return node.Credentials{}, err
 	}
 
-	credentials, err := node.NewCredentials(certificate.CA, certificate.Crt, certificate.Key)
+	credentials, err := s.keyPairs.get([3]string{certificate.CA, certificate.Crt, certificate.Key}, parseKeyPair)
 	if bad, ok := errors.AsType[*node.PEMError](err); ok {
 		return credentials, problem.Blame(cmp.Or(source, "machine_"+bad.Part), err)
 	}

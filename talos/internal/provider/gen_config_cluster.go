@@ -42,7 +42,7 @@ func (s *session) onCluster(step func(*cluster, context.Context) error) sdkserve
 			c.generator = genconfig.New(call.Prior.forGenerator(), call.Next.forGenerator())
 		}
 
-		c.generator.Reveal, c.generator.Retired = s.reveal, retiredSecrets.Get(call.Operation)
+		c.generator.Visibility, c.generator.Retired = s.visibility, retiredSecrets.Get(call.Operation)
 
 		err := step(c, ctx)
 		call.Warn(c.generator.Warnings...)

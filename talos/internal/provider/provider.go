@@ -4,7 +4,9 @@ package provider
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
@@ -48,9 +50,8 @@ func newSession(options Options) *session {
 }
 
 func (s *session) newServer(options Options) (tfprotov5.ProviderServer, error) {
-
 	return sdkserver.NewServer(sdkserver.Provider[providerModel]{
-		Name: "talos", Version: options.Version, Schema: providerSchema(), StepContext: logProgress,
+		Name: "talos", Version: options.Version, Schema: providerSchema(), StepContext: logProgress, Warnings: s.groupWarnings,
 		Configure: func(op *sdkserver.Operation, config providerModel) error {
 			op.Warn(emptyTalosconfig("talos_config", config.TalosConfig))
 
@@ -85,6 +86,11 @@ func (s *session) newServer(options Options) (tfprotov5.ProviderServer, error) {
 
 // Serve answers Terraform under the given source address until it hangs up.
 func Serve(address string, options Options, serveOptions ...tf5server.ServeOpt) error {
+	// The SDK would write a trace of every call, which the CLI reads only to drop it.
+	if !slices.ContainsFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "TF_LOG") }) {
+		_ = os.Setenv("TF_LOG_SDK", "off") // It fails only for a bad name.
+	}
+
 	s := newSession(options)
 	defer s.copies.removeStored()
 

@@ -201,7 +201,7 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 		c.Next.pendingRemovals = s.observeDead(ctx, c.Operation, []observe.Machine{machine})
 	}
 
-	view := machineconfig.View{Reveal: s.reveal, Stored: c.Next.Summary.Value}
+	view := machineconfig.View{Visibility: s.visibility, Stored: c.Next.Summary.Value}
 
 	// The summary follows what the node holds, so that the plan shows the way back from a hand edit.
 	for _, candidate := range []string{seen.Active, seen.Staged} {
@@ -215,6 +215,8 @@ func (s *session) readApplyConfig(ctx context.Context, c *applyConfigCall) error
 			c.Next.Summary.Set(config.Summarise(view))
 		}
 	}
+
+	s.visibility.Conceal(c.Next.Summary.Value)
 
 	return nil
 }

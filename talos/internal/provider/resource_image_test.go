@@ -44,7 +44,7 @@ func TestImageTakesAClusterTo114WithANewExtensionInOneApply(t *testing.T) {
 		s.Apply("saved")
 
 		id := s.Attr(imageAddress, "schematic_id")
-		assert.Contains(t, planned, "will reboot, to go from v1.13.9 to "+strings.TrimPrefix(factory.URL(), "http://")+"/metal-installer/"+id+":v1.14.4")
+		assert.Contains(t, planned, "will reboot, to go from v1.13.9 to v1.14.4")
 		assert.Equal(t, "customization:\n    systemExtensions:\n        officialExtensions:\n            - siderolabs/iscsi-tools\n", factory.Schematic(id))
 
 		for _, n := range nodes {

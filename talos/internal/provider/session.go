@@ -24,6 +24,7 @@ type providerModel struct {
 	Context         attr.String `attr:"context"`
 	MaxUnavailable  attr.Int    `attr:"max_unavailable"`
 	RevealPaths     attr.List   `attr:"reveal_paths"`
+	HidePaths       attr.List   `attr:"hide_paths"`
 
 	KubernetesEndpoint attr.String `attr:"kubernetes_endpoint"`
 	DeadNodes          attr.List   `attr:"dead_nodes"`
@@ -40,6 +41,7 @@ func providerSchema() sdkserver.Schema {
 			"and their etcd members and Kubernetes Nodes are removed. One that still answers is an error. It must be known at plan."),
 		"reveal_paths": optionalList("More paths whose values `summary` shows in plans, such as `machine.env.TZ` or " +
 			"`machine.files[*].content`. The cluster's own secrets are never shown."),
+		"hide_paths": optionalList("Paths whose values `summary` hides, also if `reveal_paths` names them. `*` hides all."),
 		"max_unavailable": optionalInt(
 			"How many workers of a cluster may be down at once, whether from a change, a reset or a fault. Defaults to 1."),
 		"kubernetes_endpoint": optionalString("URL at which this machine reaches the Kubernetes API, if `cluster_endpoint` is private. " +
@@ -51,12 +53,15 @@ func providerSchema() sdkserver.Schema {
 type session struct {
 	config      providerModel
 	coordinator *rollout.Coordinator
-	reveal      machineconfig.Reveal
+	visibility  machineconfig.Visibility
 	planner     *plan.Planner
 	clockShift  time.Duration
 	copies      keyCopies
 	offers      offers
 	lent        lentCredentials
+
+	talosconfigs memo[[2]string, machineconfig.ClientCertificate]
+	keyPairs     memo[[3]string, node.Credentials]
 
 	// factory is nil while one of its arguments is unknown.
 	factory *imagefactory.Client
@@ -96,11 +101,13 @@ func (s *session) configure(config providerModel, options Options) error {
 		return err
 	}
 
-	if !config.RevealPaths.IsKnown() {
-		return problem.New("reveal_paths", "must be known at plan, since it says what the plan shows; write the paths out")
+	for argument, paths := range map[string]attr.List{"reveal_paths": config.RevealPaths, "hide_paths": config.HidePaths} {
+		if !paths.IsKnown() {
+			return problem.New(argument, "must be known at plan, since it says what the plan shows; write the paths out")
+		}
 	}
 
-	reveal, err := machineconfig.ParseReveal(config.RevealPaths.Value)
+	visibility, err := machineconfig.ParseVisibility(config.RevealPaths.Value, config.HidePaths.Value)
 	if err != nil {
 		return err
 	}
@@ -110,7 +117,7 @@ func (s *session) configure(config providerModel, options Options) error {
 		return errors.New(err.Error()) // As one, since the mux passes on only a provider's first error.
 	}
 
-	s.config, s.factory, s.reveal = config, factory, reveal
+	s.config, s.factory, s.visibility = config, factory, visibility
 	s.coordinator = rollout.NewCoordinator(rollout.Options{
 		MaxUnavailable: config.MaxUnavailable.Value, Pace: options.Pace, KubernetesEndpoint: config.KubernetesEndpoint.Value, DeadNodes: deadNodes,
 		Guards: guards, Run: options.Run, Folder: lock.FindFolder(options.Temp),

@@ -55,7 +55,7 @@ func (c *Coordinator) Bootstrap(ctx context.Context, request BootstrapRequest) (
 	// A restored etcd cannot be told from any other, and the apply that restored it may have failed afterwards.
 	if !b.called {
 		j.warnf("the snapshot was not restored by this apply, because the cluster has etcd data\n" +
-			"If an earlier apply restored it, nothing is missing: unset recover_from. A restore takes place only where no control plane has etcd data.")
+			"If an earlier apply restored it, nothing is missing: unset recover_from or its URL. A restore takes place only where no control plane has etcd data.")
 	}
 
 	// A snapshot brings back the Nodes of dead and of wiped machines, which would keep the cluster unhealthy.

@@ -42,6 +42,10 @@ func (c *Coordinator) Preview(ctx context.Context, change Change, upgradedTo *no
 
 	u.upgradedTo = upgradedTo
 	effect, err := u.preview(ctx)
+	if len(u.warnings) > 0 && u.NodeID != "" && !effect.Disrupts() && !u.unasked { // The outlook of a disruption reads it.
+		hostname, _ := observe.Get(ctx, u.Machine, (*node.Client).KubernetesName)
+		c.NoteHostname(u.Target, hostname)
+	}
 	return Preview{NodeID: u.NodeID, Outlook: c.Outlook(ctx, u.Machine, u.controlPlane(), effect), Warnings: u.warnings}, err
 }
 
@@ -115,6 +119,7 @@ func (u *update) preview(ctx context.Context) (none safety.Effect, _ error) {
 	case node.Is(err, node.Rejected, node.NeedsReboot), errors.As(err, new(invalid)), node.Is(err, node.ForeignCA) && u.change.Expected != "":
 		return none, err
 	case err != nil && !node.Is(err, node.Maintenance):
+		u.unasked = true
 		// A machine of another cluster takes no config.
 		if risk := u.change.UnaskedRisk(u.change.New && !node.Is(err, node.ForeignCA)); risk != "" {
 			u.warnf("%s; it could not be asked (%s)", risk, node.Problem(err))

@@ -52,6 +52,8 @@ type update struct {
 	issuerChanged bool
 	// upgradedTo is, in a plan, the Talos that it will run when it gets its config.
 	upgradedTo *node.Version
+	// unasked is set if it did not answer a plan.
+	unasked bool
 	// upgrade is set while the node does not run its image.
 	upgrade      *upgrade
 	ranInstaller bool // in this job, for its first config

@@ -23,6 +23,8 @@ type Provider[M any] struct {
 	Configure func(*Operation, M) error
 	// StepContext, if set, gives the context in which each step runs.
 	StepContext func(context.Context) context.Context
+	// Warnings, if set, gives what is shown of each step's warnings.
+	Warnings func([]error) []error
 
 	Resources   map[string]AnyResource
 	DataSources map[string]AnyDataSource
@@ -34,7 +36,7 @@ type Provider[M any] struct {
 func NewServer[M any](p Provider[M]) (tfprotov5.ProviderServer, error) {
 	sdk := &schema.Provider{Schema: p.Schema, ResourcesMap: map[string]*schema.Resource{}, DataSourcesMap: map[string]*schema.Resource{}}
 	s := &server{
-		GRPCProviderServer: schema.NewGRPCProviderServer(sdk), name: p.Name, stepContext: p.StepContext,
+		GRPCProviderServer: schema.NewGRPCProviderServer(sdk), name: p.Name, stepContext: p.StepContext, warnings: p.Warnings,
 		own:       newDefinition[M](kindProvider, "", p.Schema, Timeouts{}),
 		resources: map[string]*resource{}, dataSources: map[string]*dataSource{},
 	}

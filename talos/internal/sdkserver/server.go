@@ -15,6 +15,7 @@ type server struct {
 
 	name        string
 	stepContext func(context.Context) context.Context
+	warnings    func([]error) []error
 	own         definition
 	resources   map[string]*resource
 	dataSources map[string]*dataSource
@@ -35,7 +36,12 @@ func (s *server) run(ctx context.Context, run step, op *Operation, v values) (ob
 
 	op.underPulumi = s.underPulumi.Load()
 
-	return run(ctx, op, v)
+	next, err := run(ctx, op, v)
+	if s.warnings != nil {
+		op.warnings = s.warnings(op.warnings)
+	}
+
+	return next, err
 }
 
 func (s *server) GetMetadata(ctx context.Context, req *tfprotov5.GetMetadataRequest) (*tfprotov5.GetMetadataResponse, error) {
