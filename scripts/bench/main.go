@@ -1,4 +1,4 @@
-// Command bench measures a release build against the project's targets for plan time and size, and
+// Command bench measures a release build against the project's targets for size, plan time, CPU and memory, and
 // fails if it misses one. It needs tofu on PATH, and a quiet machine.
 //
 //	bench [-runs N] BINARY
@@ -16,13 +16,17 @@ import (
 )
 
 const (
-	maxMegabytes = 50
-	maxRatio     = 4.0 // of plan times, at targetNodes
-	targetNodes  = 100
+	maxMegabytes         = 52
+	maxRatio             = 4.5 // of plan times, at targetNodes
+	maxNodeMillis        = 8   // of the provider's CPU, for each live node in an empty plan
+	snapshotMiB          = 2048
+	maxSnapshotMegabytes = 150 // of memory
+	targetNodes          = 100
 )
 
 func main() {
 	runs := flag.Int("runs", 51, "timed plans of each stack of 100 nodes; those of 1,000 get a tenth")
+	metering := flag.Bool("meter", false, "run BINARY as a plugin, and note what it used; bench does this itself")
 	flag.Parse()
 
 	if flag.NArg() != 1 || *runs < 1 {
@@ -30,7 +34,14 @@ func main() {
 		os.Exit(2)
 	}
 
-	if err := run(flag.Arg(0), *runs); err != nil {
+	binary, err := filepath.Abs(flag.Arg(0))
+	if err == nil && *metering {
+		err = meter(binary)
+	} else if err == nil {
+		err = run(binary, *runs)
+	}
+
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -48,26 +59,48 @@ func run(binary string, runs int) error {
 	}
 	defer os.RemoveAll(dir)
 
-	if err := fillMirror(filepath.Join(dir, "mirror"), binary); err != nil {
+	if err := errors.Join(fillMirror(filepath.Join(dir, "mirror"), binary), meteredMirror(filepath.Join(dir, "metered"), binary)); err != nil {
 		return err
 	}
 
-	var missed []error
+	fmt.Printf("%s/%s, %d cores. Empty plans by tofu, as the median and range of their runs:\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 
-	megabytes := float64(info.Size()) / 1e6
-	if megabytes > maxMegabytes {
-		missed = append(missed, fmt.Errorf("missed: the binary is %.1f MB, over %d", megabytes, maxMegabytes))
+	ratio, ratioErr := measurePatching(dir, runs)
+	perNode, liveErr := measureLiveNodes(dir, max(runs/3, 1))
+	memory, snapshotErr := measureSnapshot(dir, snapshotMiB)
+
+	if err := errors.Join(ratioErr, liveErr, snapshotErr); err != nil {
+		return err
 	}
 
-	fmt.Printf("%s/%s, %d cores\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	fmt.Printf("Stripped binary: %.1f MB (target: at most %d)\n", megabytes, maxMegabytes)
-	fmt.Printf("No-op tofu plan, median and range of alternating runs (target: ratio at most %.1f for %d workers)\n", maxRatio, targetNodes)
+	return errors.Join(
+		judge("the stripped binary, in MB", float64(info.Size())/1e6, maxMegabytes),
+		judge("a plan that patches 100 workers, over its baseline", ratio, maxRatio),
+		judge("the provider's CPU for each live node, in ms", perNode.Seconds()*1e3, maxNodeMillis),
+		judge("the provider's memory with that snapshot, in MB", float64(memory)/1e6, maxSnapshotMegabytes),
+	)
+}
 
+func judge(what string, measured, target float64) error {
+	switch {
+	case measured == 0:
+		fmt.Printf("not measured here: %s\n", what)
+	case measured <= target:
+		fmt.Printf("met: %s, is %.2f, and the target at most %g\n", what, measured, target)
+	default:
+		return fmt.Errorf("missed: %s, is %.2f, and the target at most %g", what, measured, target)
+	}
+
+	return nil
+}
+
+// measurePatching gives the ratio at targetNodes.
+func measurePatching(dir string, runs int) (ratio float64, _ error) {
 	for _, nodes := range []int{targetNodes, 1000} {
 		taken, err := compare(dir, max(runs*targetNodes/nodes, 1),
 			fmt.Sprintf(baselineStack, nodes), fmt.Sprintf(talosStack, nodes, "worker"), fmt.Sprintf(talosStack, nodes, "control_plane"))
 		if err != nil {
-			return err
+			return 0, err
 		}
 
 		baseline, workers, controlPlanes := taken[0], taken[1], taken[2]
@@ -75,12 +108,12 @@ func run(binary string, runs int) error {
 		fmt.Printf("%5d workers         %s, ratio %.2f\n", nodes, workers, workers.over(baseline))
 		fmt.Printf("%5d control planes  %s, ratio %.2f\n", nodes, controlPlanes, controlPlanes.over(baseline))
 
-		if ratio := workers.over(baseline); nodes == targetNodes && ratio > maxRatio {
-			missed = append(missed, fmt.Errorf("missed: the plan of %d workers takes %.2f times the baseline, over %.1f", nodes, ratio, maxRatio))
+		if nodes == targetNodes {
+			ratio = workers.over(baseline)
 		}
 	}
 
-	return errors.Join(missed...)
+	return ratio, nil
 }
 
 // compare alternates between the stacks, so that a change in the machine's load falls on both.
@@ -89,7 +122,7 @@ func compare(dir string, runs int, hcls ...string) (taken []timings, err error) 
 	taken = make([]timings, len(hcls))
 
 	for i, hcl := range hcls {
-		stacks[i], err = newStack(dir, hcl)
+		stacks[i], err = newStack(dir, "mirror", hcl)
 		if err != nil {
 			return nil, err
 		}

@@ -12,13 +12,15 @@ import (
 // source is any address: the stacks see one mirror, which holds the build under test.
 const source = "bench.invalid/local/talos"
 
-const talosStack = `
+const requiredProvider = `
 terraform {
   required_providers {
     talos = { source = "` + source + `" }
   }
 }
+`
 
+const talosStack = requiredProvider + `
 resource "talos_gen_config" "this" {
   cluster_name     = "bench"
   cluster_endpoint = "https://127.0.0.1:6443"
@@ -45,6 +47,10 @@ func fillMirror(mirror, binary string) error {
 		return err
 	}
 
+	return writeProvider(mirror, content)
+}
+
+func writeProvider(mirror string, content []byte) error {
 	dir := filepath.Join(mirror, source, "1.0.0", runtime.GOOS+"_"+runtime.GOARCH)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -53,10 +59,10 @@ func fillMirror(mirror, binary string) error {
 	return os.WriteFile(filepath.Join(dir, "terraform-provider-talos"), content, 0o755)
 }
 
-// A stack is a folder that has been applied, and planned once to warm the caches.
+// A stack is a folder of HCL.
 type stack string
 
-func newStack(parent, hcl string) (stack, error) {
+func initStack(parent, mirror, hcl string) (stack, error) {
 	dir, err := os.MkdirTemp(parent, "stack")
 	if err != nil {
 		return "", err
@@ -68,7 +74,13 @@ func newStack(parent, hcl string) (stack, error) {
 		return "", err
 	}
 
-	if err := s.tofu("init", "-plugin-dir=../mirror"); err != nil {
+	return s, s.tofu("init", "-plugin-dir=../"+mirror)
+}
+
+// newStack also applies it, and plans once to warm the caches.
+func newStack(parent, mirror, hcl string) (stack, error) {
+	s, err := initStack(parent, mirror, hcl)
+	if err != nil {
 		return "", err
 	}
 

@@ -71,6 +71,11 @@ var catalog = []tool{
 		download: k8s + "kubectl", checksums: k8s + "kubectl.sha256",
 	},
 	{
+		// Its makers publish no SHA-256.
+		name: "weed", version: "4.18", conda: "seaweedfs", linuxOnly: true,
+		minimum: "4.0", versionArgs: []string{"version"}, pattern: versionAfter(`version \w+ `),
+	},
+	{
 		name: "golangci-lint", version: "2.12.2", conda: "golangci-lint",
 		minimum: "2.12", versionArgs: []string{"version"}, pattern: versionAfter("has version "),
 		download:  github + "golangci/golangci-lint/releases/download/v{version}/golangci-lint-{version}-{os}-{arch}.tar.gz",

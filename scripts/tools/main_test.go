@@ -44,7 +44,7 @@ func newMakers(t *testing.T) *makers {
 	t.Cleanup(server.Close)
 
 	for _, entry := range catalog {
-		if entry.goPackage == "" {
+		if entry.download != "" {
 			entry.download = strings.Replace(entry.download, "https:/", server.URL, 1)
 			entry.checksums = strings.Replace(entry.checksums, "https:/", server.URL, 1)
 			entry.linuxOnly = false

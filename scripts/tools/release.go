@@ -25,6 +25,10 @@ func downloadRelease(t tool, scratch string) (string, error) {
 		return "", errors.New("this version is released for Linux only")
 	}
 
+	if t.download == "" {
+		return "", errors.New("it comes from conda-forge only, which needs micromamba")
+	}
+
 	address := t.address(t.download, runtime.GOOS, runtime.GOARCH)
 	asset := path.Base(address)
 

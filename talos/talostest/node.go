@@ -34,6 +34,7 @@ type Node struct {
 	bootMedium release
 
 	secureBoot, grub, bootsInstaller bool
+	snapshotPadding                  int
 	extensions                       map[string][]string // by schematic
 
 	// applying is held for the length of an ApplyConfiguration call.
@@ -139,23 +140,24 @@ func newNode(nw *Network, opts NodeOptions) (*Node, error) {
 	medium := release{version: version, schematic: opts.Schematic, platform: cmp.Or(opts.Platform, constants.PlatformMetal)}
 
 	n := &Node{
-		network:        nw,
-		aliases:        slices.Clone(opts.Aliases),
-		uuid:           cmp.Or(opts.UUID, newUUID()),
-		mac:            mac,
-		delays:         delays,
-		disks:          disksOf(opts),
-		bootMedium:     medium,
-		nextRelease:    medium,
-		secureBoot:     opts.SecureBoot,
-		grub:           opts.GRUB,
-		extensions:     map[string][]string{opts.Schematic: opts.Extensions},
-		bootsInstaller: opts.BootsInstaller,
-		installed:      opts.Installed || medium.inContainer(),
-		systemDisk:     firstDisk,
-		faults:         map[Fault]bool{},
-		calls:          map[string]int{},
-		apiServerSlot:  make(chan struct{}, 1),
+		network:         nw,
+		aliases:         slices.Clone(opts.Aliases),
+		uuid:            cmp.Or(opts.UUID, newUUID()),
+		mac:             mac,
+		delays:          delays,
+		disks:           disksOf(opts),
+		bootMedium:      medium,
+		nextRelease:     medium,
+		secureBoot:      opts.SecureBoot,
+		grub:            opts.GRUB,
+		snapshotPadding: opts.SnapshotPadding,
+		extensions:      map[string][]string{opts.Schematic: opts.Extensions},
+		bootsInstaller:  opts.BootsInstaller,
+		installed:       opts.Installed || medium.inContainer(),
+		systemDisk:      firstDisk,
+		faults:          map[Fault]bool{},
+		calls:           map[string]int{},
+		apiServerSlot:   make(chan struct{}, 1),
 	}
 
 	if opts.Config != "" {

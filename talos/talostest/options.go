@@ -72,6 +72,9 @@ type NodeOptions struct {
 	// machine.install.image. Without it, the node keeps its own.
 	BootsInstaller bool
 
+	// SnapshotPadding adds that many MiB of free pages to each snapshot of a modelled etcd, without holding them in memory.
+	SnapshotPadding int
+
 	// InstallDelay is how long the stage is "booting" between a first config and the install. The default is none.
 	InstallDelay time.Duration
 	// InstallTime is how long the installer runs, also in an upgrade. The default is one step.

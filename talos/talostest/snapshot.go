@@ -148,6 +148,28 @@ func (machineService) EtcdSnapshot(_ *machine.EtcdSnapshotRequest, stream grpc.S
 		return fmt.Errorf("failed reading etcd snapshot: %w", err)
 	}
 
+	send := func(data []byte) error {
+		for chunk := range slices.Chunk(data, snapshotChunk) {
+			if err := stream.Send(&common.Data{Bytes: chunk}); err != nil {
+				return err
+			}
+		}
+
+		return nil
+	}
+
+	if n.snapshotPadding > 0 {
+		hash := sha256.New()
+
+		for _, part := range append([][]byte{snapshot[:len(snapshot)-sha256.Size]}, slices.Repeat([][]byte{make([]byte, 1<<20)}, n.snapshotPadding)...) {
+			if hash.Write(part); send(part) != nil {
+				return ctx.Err()
+			}
+		}
+
+		return send(hash.Sum(nil))
+	}
+
 	if n.has(CorruptSnapshot) {
 		snapshot[len(snapshot)/2] ^= 0xff
 	}
@@ -156,13 +178,7 @@ func (machineService) EtcdSnapshot(_ *machine.EtcdSnapshotRequest, stream grpc.S
 		snapshot = snapshot[:len(snapshot)/2]
 	}
 
-	for chunk := range slices.Chunk(snapshot, snapshotChunk) {
-		if err = stream.Send(&common.Data{Bytes: chunk}); err != nil {
-			return err
-		}
-	}
-
-	return nil
+	return send(snapshot)
 }
 
 // EtcdRecover stores whatever it is sent: damage shows only when etcd starts from it.
