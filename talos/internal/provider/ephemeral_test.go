@@ -5,9 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -22,13 +20,7 @@ import (
 func guideStack(t *testing.T) string {
 	t.Helper()
 
-	guide, err := os.ReadFile("../../../templates/guides/secrets-out-of-state.md")
-	require.NoError(t, err)
-
-	block := regexp.MustCompile("(?s)```terraform\n(.*?)```").FindStringSubmatch(string(guide))
-	require.NotNil(t, block)
-
-	return block[1]
+	return codeIn(t, "secrets-out-of-state")[0].text
 }
 
 // storedBytes is all that a stack keeps: its state, the backup of that, and each file inside a saved plan.

@@ -2,8 +2,6 @@ package provider_test
 
 import (
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,8 +12,6 @@ import (
 	"terraform-provider-talos/talos/internal/acctest"
 )
 
-type patchGuideBlock struct{ language, text string }
-
 // patchGuide is the guide's code: an opening example, patches each followed by its diff or error, and a plan's line.
 type patchGuide struct {
 	hcl, planLine string
@@ -25,17 +21,10 @@ type patchGuide struct {
 func readPatchGuide(t *testing.T) patchGuide {
 	t.Helper()
 
-	content, err := os.ReadFile("../../../templates/guides/patches.md")
-	require.NoError(t, err)
+	blocks := codeIn(t, "patches")
+	guide := patchGuide{hcl: blocks[0].text, planLine: codeIn(t, "plans")[0].text}
 
-	var blocks []patchGuideBlock
-	for _, match := range regexp.MustCompile("(?s)```(\\w*)\n(.*?)```").FindAllStringSubmatch(string(content), -1) {
-		blocks = append(blocks, patchGuideBlock{match[1], match[2]})
-	}
-
-	guide := patchGuide{hcl: blocks[0].text, planLine: blocks[len(blocks)-1].text}
-
-	for pair := range slices.Chunk(blocks[1:len(blocks)-1], 2) {
+	for pair := range slices.Chunk(blocks[1:], 2) {
 		require.Len(t, pair, 2, "each patch is followed by its result")
 		require.Equal(t, "yaml", pair[0].language)
 
