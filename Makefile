@@ -1,5 +1,5 @@
 # The version that make install gives this build. A release takes its version from its tag.
-VERSION = 0.6.0
+VERSION = 0.7.0
 # The source address to install under instead of the provider's own, such as tensor5/talos.
 AS =
 # A provider binary to install instead of building one.
@@ -33,7 +33,7 @@ race_test = $(if $(shell command -v $$(go env CC)),CGO_ENABLED=1 go test -race,$
 acceptance = ./scripts ./talos/compatibility ./talos/internal/provider
 concurrent = ./talos/internal/lock ./talos/internal/node ./talos/internal/progress ./talos/internal/rollout
 
-real_parts = etcd etcdctl kube-apiserver kubectl
+real_parts = etcd etcdctl kube-apiserver kubectl weed
 
 .PHONY: help build install uninstall demo test test-terraform test-race race-build test-all test-e2e test-examples test-pulumi test-talos test-talos-sim soak soak-check bench lint docs docs-check \
 	links-check tidy-check fmt-check workflows-check nix-check release-config-check release-check release clean
@@ -71,7 +71,7 @@ race-build: ## Compile what test-race runs
 test-all: ## Run everything under both CLIs and the race detector, with more seeds (slow)
 	$(call with,tofu terraform talosctl kubectl) ACCTEST_CLIS='tofu terraform' SEEDS=200 GOGC=400 $(race_test) -p 1 -cpu 8 -parallel 8 -timeout 90m $(PACKAGES) $(TESTFLAGS)
 
-test-e2e: ## Run the tests against a real etcd and kube-apiserver (Linux)
+test-e2e: ## Run the tests against a real etcd, kube-apiserver and S3 server (Linux)
 	$(call with,tofu terraform talosctl $(real_parts)) $(race_test) -timeout 30m -tags e2e -run '^TestE2E' $(TESTFLAGS) $(PACKAGES)
 
 test-examples: ## Validate the examples, and run the stacks against a mock cloud (Linux)
@@ -92,7 +92,7 @@ soak: ## Run many random sequences of edits (slow)
 soak-check: ## Check that those sequences find a fault when any one rule is off (slow)
 	$(call with,tofu terraform) GOGC=400 scripts/soak-check.sh
 
-bench: build ## Run the Go benchmarks, then measure plan time and size against their targets
+bench: build ## Run the Go benchmarks, then measure size, plan time, CPU and memory against their targets
 	$(call with,tofu terraform talosctl) go test -p 1 -timeout 30m -run '^$$' -bench . -benchmem $(TESTFLAGS) $(PACKAGES)
 	$(call with,tofu) go run ./scripts/bench dist/terraform-provider-talos
 

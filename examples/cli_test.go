@@ -60,7 +60,7 @@ func fillMirror(scratch string) error {
 	programs := map[string]string{}
 
 	for cli, host := range registries {
-		programs[providerAddress(cli)+"/0.6.0"] = provider
+		programs[providerAddress(cli)+"/0.7.0"] = provider
 		programs[host+"/digitalocean/digitalocean/2.99.0"] = mock
 		programs[host+"/terraform-provider-openstack/openstack/3.4.0"] = mock
 

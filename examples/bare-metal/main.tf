@@ -2,7 +2,7 @@ terraform {
   required_version = ">= 1.11"
 
   required_providers {
-    talos = { source = "terraform.local/local/talos", version = "~> 0.6" }
+    talos = { source = "terraform.local/local/talos", version = "~> 0.7" }
   }
 }
 

@@ -5,6 +5,6 @@ terraform {
     openstack  = { source = "terraform-provider-openstack/openstack", version = "~> 3.4" }
     kubernetes = { source = "hashicorp/kubernetes", version = "~> 3.1" }
     local      = { source = "hashicorp/local", version = "~> 2.5" }
-    talos      = { source = "terraform.local/local/talos", version = "~> 0.6" }
+    talos      = { source = "terraform.local/local/talos", version = "~> 0.7" }
   }
 }

@@ -1,6 +1,6 @@
 terraform {
   required_providers {
-    talos = { source = "terraform.local/local/talos", version = "~> 0.6" }
+    talos = { source = "terraform.local/local/talos", version = "~> 0.7" }
   }
 }
 

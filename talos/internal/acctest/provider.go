@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	version            = "0.6.0"
+	version            = "0.7.0"
 	quickPaceVariable  = "ACCTEST_QUICK_PACE"
 	clockShiftVariable = "ACCTEST_CLOCK_SHIFT"
 	pidFileVariable    = "ACCTEST_PROVIDER_PID_FILE"

@@ -99,7 +99,7 @@ func TestSwitchUnderTheOldAddress(t *testing.T) {
 
 		installByGuide(t, s, "install-as")
 		assert.Contains(t, runGuide(t, s, "init-upgrade"), "No changes.")
-		assert.Contains(t, s.Read(".terraform.lock.hcl"), `"0.6.0"`)
+		assert.Contains(t, s.Read(".terraform.lock.hcl"), `"0.7.0"`)
 	})
 }
 
