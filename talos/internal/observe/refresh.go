@@ -22,7 +22,7 @@ type Observation struct {
 	Release        node.Release // of a machine that has an Image
 	Warnings       []string
 	Unjoined       bool   // it is a control plane that has yet to join its running cluster
-	hostname       string // of one that there is a warning about
+	Hostname       string // of one that there is a warning about
 	Err            error  // it did not answer, or refused
 }
 
@@ -52,7 +52,7 @@ func (r *Run) Refresh(ctx context.Context, machines ...Machine) []Observation {
 			seen.Err = err
 		}
 
-		if r.NoteHostname(m.Target, seen.hostname); m.NodeID != "" && node.Is(seen.Err, node.Unreachable) {
+		if r.NoteHostname(m.Target, seen.Hostname); m.NodeID != "" && node.Is(seen.Err, node.Unreachable) {
 			r.NoteFaults(m.Target, safety.Faults{safety.Talos: node.Problem(seen.Err)})
 		} else if seen.Unjoined {
 			r.NoteFaults(m.Target, safety.Faults{safety.Etcd: Etcd{}.fault()})
@@ -118,7 +118,7 @@ func (m Machine) observe(ctx context.Context, c *node.Client) (Observation, erro
 		seen.Warnings, seen.Unjoined = m.JoinWarnings(ctx, c)
 	}
 	if seen.PendingReboot || seen.Unjoined {
-		seen.hostname, _ = c.KubernetesName(ctx) // It only sharpens a message.
+		seen.Hostname, _ = c.KubernetesName(ctx) // It only sharpens a message.
 	}
 	return seen, nil
 }

@@ -120,7 +120,7 @@ func TestAccidentTwoControlPlanesAreAddedAndNeverJoin(t *testing.T) {
 		plan := f.plan()
 		for _, m := range f.machines[1:] {
 			assert.Contains(t, output, "node "+m.Address()+": still without a vote in etcd")
-			assert.Contains(t, plan, "node "+m.Address()+": has yet to join etcd")
+			assert.True(t, warnsOf(plan, m, "has yet to join etcd"), plan)
 		}
 
 		f.edit(func(m *machine) { m.Heal() })
@@ -184,7 +184,7 @@ func TestAccidentAControlPlanesResourceIsRemovedWithoutAReset(t *testing.T) {
 		f.machines = all[:1]
 		plan := f.plan()
 		assert.Contains(t, plan, "node "+all[1].Address()+": is no longer managed, but stays an etcd member")
-		assert.NotContains(t, plan, "node "+all[2].Address()+":")
+		assert.False(t, warnsOf(plan, all[2], ""), plan)
 	})
 }
 

@@ -107,7 +107,7 @@ func TestAnUnknownOrRespelledAddressThatIsTheSameMachineChangesNothing(t *testin
 		f.up()
 
 		f.edit(func(m *machine) { m.revision++ })
-		assert.Contains(t, f.plan(), "node "+f.machines[0].Address()+": may be reset")
+		assert.True(t, warnsOf(f.plan(), f.machines[0], "may be reset"))
 		f.Apply()
 		f.PlanEmpty()
 
@@ -255,7 +255,7 @@ func TestEtcdsLastCopyGoesOnlyWithTheWholeCluster(t *testing.T) {
 		f.Destroy()
 
 		for _, m := range all {
-			assert.Contains(t, plan, "node "+m.Address()+": will be reset")
+			assert.True(t, warnsOf(plan, m, "will be reset"), plan)
 			assert.True(t, m.InMaintenance())
 		}
 	})

@@ -51,7 +51,13 @@ func TestAnImageAndAConfigShareOneReboot(t *testing.T) {
 		f := newOldFleet(t, s, form, 3, 2)
 		f.each, f.patches = stockImage(newTalos), []string{envPatch("shared")}
 
-		assert.Equal(t, 5, strings.Count(f.plan("-out=saved"), "will reboot"))
+		plan := f.plan("-out=saved")
+		for _, m := range f.machines {
+			assert.True(t, warnsOf(plan, m, "will reboot"), plan)
+		}
+		assert.Equal(t, strings.Count(plan, "Warning:"), strings.Count(plan, "will reboot"))
+		assert.NotContains(t, plan, "will reboot to take this change")
+
 		f.Run("apply", "saved")
 		assert.Equal(t, 5, f.running("shared"))
 		f.assertRun(newTalos, 1)
@@ -100,7 +106,7 @@ func TestMovingAStackToImageRebootsNothing(t *testing.T) {
 	eachLayout(t, bothForms, func(t *testing.T, s *acctest.Stack, form layout) {
 		f := newFleet(t, s, form, 1, 1)
 		f.config = `install_image = "ghcr.io/siderolabs/installer:v1.13.0"`
-		f.more = forEachNode("talos_upgrade", f.started, stockImage(newTalos), "talos_config = talos_gen_config.this.talos_config", "depends_on = [talos_bootstrap.this]")
+		f.more = forEachNode("talos_upgrade", f.started, stockImage(newTalos), "talos_config = talos_gen_config.this.talos_config", "depends_on = [talos_bootstrap.this, talos_apply_config.worker]")
 		f.up()
 
 		f.each = stockImage("v1.13.10")

@@ -33,14 +33,16 @@ func BenchmarkRefresh(b *testing.B) {
 					n.Inject(talostest.Hang)
 				}
 
-				warnings = len(workers)
+				if warnings = len(workers); c.form == asNodeBlocks {
+					warnings = 1
+				}
 			}
 
 			b.ReportAllocs()
 
 			for b.Loop() {
 				output := s.PlanEmpty(fmt.Sprintf("-parallelism=%d", c.parallelism))
-				require.Equal(b, warnings, strings.Count(output, "Warning: node"))
+				require.Equal(b, warnings, strings.Count(output, "Warning: "))
 			}
 		})
 	}

@@ -2,6 +2,8 @@ package provider_test
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,4 +80,11 @@ func TestHiddenPathsReachNoPlanAndChangeNoNode(t *testing.T) {
 		assert.NotContains(t, output, leakMarker)
 		f.assertUntouched()
 	})
+}
+
+// warnsOf tells whether a warning names the node, alone or among others, with a cause that starts so.
+func warnsOf(output string, m machine, cause string) bool {
+	pattern := fmt.Sprintf(`^ (node %[1]s: %[2]s|each of \d+ nodes: %[2]s.* Nodes: .*\b%[1]s\b)`, regexp.QuoteMeta(m.Address()), cause)
+
+	return slices.ContainsFunc(strings.Split(output, "Warning:"), regexp.MustCompile(pattern).MatchString)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -184,11 +185,27 @@ func rollStorageCluster(t *testing.T, f *fleet) {
 
 	require.NoError(t, f.Settle())
 	f.ResetCounters()
+	holdUntilTwoOverlap(f, workers[3:])
 	f.patchRole(workerRole, envPatch("third"))
 	f.write()
 	f.Apply()
 	assert.Equal(t, []int{1, 1, 1, 1, 1, 1}, rebootsOf(nodesOf(workers...)...))
 	assert.Contains(t, []int{2, 3}, f.MaxWorkersDown(), "the other workers overlap, within the provider's budget")
+}
+
+// holdUntilTwoOverlap keeps a node's change open until another's has begun, so that a busy machine cannot hide an overlap.
+// The first change of a rollout goes alone, and is not held.
+func holdUntilTwoOverlap(f *fleet, machines []machine) {
+	var begun atomic.Int32
+
+	for _, m := range machines {
+		m.OnCall(func(called string) {
+			if called == "ApplyConfiguration" && f.MaxWorkersDown() > 0 {
+				begun.Add(1)
+				assert.Eventually(f.t, func() bool { return begun.Load() > 1 }, time.Minute, tick, "no other worker began")
+			}
+		})
+	}
 }
 
 func sum(counts []int) (total int) {

@@ -55,7 +55,7 @@ func TestObserveTellsEveryStateApart(t *testing.T) {
 			assert.NotEmpty(t, seen[i].NodeID)
 			assert.NotEqual(t, seen[i].NodeID, seen[i+1].NodeID)
 			assert.Equal(t, node.Hardware{UUID: nodes[i].UUID(), MACs: []string{nodes[i].MAC()}}, seen[i].Hardware)
-			seen[i].NodeID, seen[i].Hardware = "", node.Hardware{}
+			seen[i].NodeID, seen[i].Hardware, seen[i].Hostname = "", node.Hardware{}, ""
 		}
 
 		assert.Equal(t, []observe.Observation{
