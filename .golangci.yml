@@ -163,6 +163,7 @@ linters:
           list-mode: lax
           allow:
             - terraform-provider-talos/talos/internal/home
+            - terraform-provider-talos/talos/internal/imageref
             - terraform-provider-talos/talos/internal/machineconfig/
             - terraform-provider-talos/talos/internal/progress
             - terraform-provider-talos/talos/internal/retry
@@ -183,7 +184,7 @@ linters:
             - pkg: terraform-provider-talos/talos/internal/
               desc: machineconfig uses no network
         plumbing:
-          files: ["**/talos/internal/attr/**", "**/talos/internal/home/**", "**/talos/internal/parallel/**", "**/talos/internal/problem/**", "**/talos/internal/progress/**", "**/talos/internal/retry/**", "**/talos/internal/testpace/**", "**/talos/internal/version/**", "!$test"]
+          files: ["**/talos/internal/attr/**", "**/talos/internal/home/**", "**/talos/internal/imageref/**", "**/talos/internal/parallel/**", "**/talos/internal/problem/**", "**/talos/internal/progress/**", "**/talos/internal/retry/**", "**/talos/internal/testpace/**", "**/talos/internal/version/**", "!$test"]
           list-mode: lax
           allow:
             - terraform-provider-talos/talos/internal/progress

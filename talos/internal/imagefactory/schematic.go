@@ -97,16 +97,16 @@ func ParseSchematic(text string) (Schematic, error) {
 
 // withoutValues rewords the decoder's error, which quotes the input.
 func withoutValues(err error) error {
-	typeErr, ok := errors.AsType[*yaml.TypeError](err)
+	typeErr, ok := errors.AsType[*yaml.LoadErrors](err)
 	if !ok {
 		return errors.New("is not valid YAML")
 	}
 
-	if parts := unknownKeyPattern.FindStringSubmatch(typeErr.Errors[0]); parts != nil {
+	if parts := unknownKeyPattern.FindStringSubmatch(typeErr.Errors[0].Error()); parts != nil {
 		return fmt.Errorf("%s: a schematic has no key %s here; check its spelling and indentation", parts[1], yamltree.ShowKey(parts[2]))
 	}
 
-	return fmt.Errorf("%s: the value has the wrong type, or is out of range", linePattern.FindString(typeErr.Errors[0]))
+	return fmt.Errorf("%s: the value has the wrong type, or is out of range", linePattern.FindString(typeErr.Errors[0].Error()))
 }
 
 // normalized spells the choices as the factory stores them.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform-provider-talos/talos/internal/machineconfig/netif"
 	"terraform-provider-talos/talos/internal/machineconfig/yamltree"
 )
 
@@ -81,25 +82,17 @@ func (c *Config) VirtualIPs() (addresses []string) {
 	return addresses
 }
 
-// Link is a network interface of a machine.
-type Link struct {
-	// Names are its own, and then its aliases.
-	Names                                        []string
-	HardwareAddr, PermanentAddr, Driver, BusPath string
-	Physical                                     bool
-}
-
 // linkKinds end the default DHCP on every link, with their first document.
 var linkKinds = placesOf("LinkConfig BondConfig BridgeConfig VLANConfig VRFConfig VethConfig DummyLinkConfig WireguardConfig DHCPv4Config DHCPv6Config")
 
 // MayLease reports whether a DHCP client may run for the link, or for a bond or a bridge that takes its lease over.
 // Others are the machine's other physical links.
-func (c *Config) MayLease(link Link, others []Link) bool {
-	isOther := func(picks func(Link) bool) bool { return !picks(link) && slices.ContainsFunc(others, picks) }
+func (c *Config) MayLease(link netif.Link, others []netif.Link) bool {
+	isOther := func(picks func(netif.Link) bool) bool { return !picks(link) && slices.ContainsFunc(others, picks) }
 	byDefault := link.Physical
 
 	for _, device := range c.docs.root(mainID).Get("machine", "network", "interfaces").Elements() {
-		picks := func(l Link) bool { return l.isPickedBy(device) }
+		picks := func(l netif.Link) bool { return isPickedBy(l, device) }
 		leases := func(n *yamltree.Node) bool {
 			return n.TextAt("dhcp") == "true" && n.TextAt("dhcpOptions", "ipv4") != "false"
 		}
@@ -110,7 +103,7 @@ func (c *Config) MayLease(link Link, others []Link) bool {
 	}
 
 	for _, d := range c.docs {
-		if d.id.kind == "DHCPv4Config" && !isOther(func(l Link) bool { return slices.Contains(l.Names, d.id.name) }) {
+		if d.id.kind == "DHCPv4Config" && !isOther(func(l netif.Link) bool { return slices.Contains(l.Names, d.id.name) }) {
 			return true
 		}
 		byDefault = byDefault && !linkKinds[d.id.kind]
@@ -119,15 +112,15 @@ func (c *Config) MayLease(link Link, others []Link) bool {
 }
 
 // isPickedBy reports whether a v1alpha1 interface names the link, or makes it a part of its bond or bridge.
-func (l Link) isPickedBy(device *yamltree.Node) bool {
+func isPickedBy(l netif.Link, device *yamltree.Node) bool {
 	names := slices.Concat([]*yamltree.Node{device.Get("interface")}, device.Get("bond", "interfaces").Elements(), device.Get("bridge", "interfaces").Elements())
 	selectors := append([]*yamltree.Node{device.Get("deviceSelector")}, device.Get("bond", "deviceSelectors").Elements()...)
 
 	return slices.ContainsFunc(names, func(name *yamltree.Node) bool { return slices.Contains(l.Names, name.TextAt()) }) ||
-		slices.ContainsFunc(selectors, l.matches)
+		slices.ContainsFunc(selectors, func(selector *yamltree.Node) bool { return linkMatches(l, selector) })
 }
 
-func (l Link) matches(selector *yamltree.Node) bool {
+func linkMatches(l netif.Link, selector *yamltree.Node) bool {
 	values := map[string]string{"hardwareAddr": l.HardwareAddr, "permanentAddr": l.PermanentAddr, "driver": l.Driver, "busPath": l.BusPath}
 	values["physical"] = yamltree.NewBool(l.Physical).Text
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"terraform-provider-talos/talos/internal/machineconfig/netif"
 )
 
 func TestFaultsOnARelease(t *testing.T) {
@@ -83,8 +85,8 @@ func TestArgumentsThatCannotWork(t *testing.T) {
 
 func TestMayLease(t *testing.T) {
 	t.Parallel()
-	own := Link{Names: []string{"enp1s0", "net0"}, HardwareAddr: "02:00:00:00:00:01", Driver: "virtio_net", Physical: true}
-	other := Link{Names: []string{"enp2s0"}, HardwareAddr: "02:00:00:00:00:02", Driver: "e1000", Physical: true}
+	own := netif.Link{Names: []string{"enp1s0", "net0"}, HardwareAddr: "02:00:00:00:00:01", Driver: "virtio_net", Physical: true}
+	other := netif.Link{Names: []string{"enp2s0"}, HardwareAddr: "02:00:00:00:00:02", Driver: "e1000", Physical: true}
 	interfaces := func(items string) string { return "machine: {network: {interfaces: [" + items + "]}}" }
 
 	for patch, want := range map[string]bool{
@@ -106,7 +108,7 @@ func TestMayLease(t *testing.T) {
 		doc("DHCPv4Config", "name: new-alias"):                                                          true,
 		doc("Layer2VIPConfig", "name: 192.0.2.9, link: enp1s0"):                                         true,
 	} {
-		assert.Equal(t, want, mustParse(t, mustGenerate(t, testOptions(v13), ControlPlane, patch).Config).MayLease(own, []Link{other}), patch)
+		assert.Equal(t, want, mustParse(t, mustGenerate(t, testOptions(v13), ControlPlane, patch).Config).MayLease(own, []netif.Link{other}), patch)
 	}
 }
 

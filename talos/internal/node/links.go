@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"terraform-provider-talos/talos/internal/machineconfig"
+	"terraform-provider-talos/talos/internal/machineconfig/netif"
 )
 
 var (
@@ -18,9 +18,9 @@ var (
 // Attachment is where a node has one of its addresses.
 type Attachment struct {
 	Address netip.Addr
-	Link    machineconfig.Link
+	Link    netif.Link
 	// Others are its other physical links.
-	Others []machineconfig.Link
+	Others []netif.Link
 }
 
 // Attachment finds the first of the addresses that rests on the node's config, or on its defaults. It gives nil if the node
@@ -62,10 +62,10 @@ func (c *Client) Attachment(ctx context.Context, addresses []string) (*Attachmen
 		BusPath                   string   `yaml:"busPath"`
 	}](ctx, c, linkStatuses)
 
-	found := &Attachment{Address: own.Address.Addr(), Link: machineconfig.Link{Names: []string{own.Link}}}
+	found := &Attachment{Address: own.Address.Addr(), Link: netif.Link{Names: []string{own.Link}}}
 	for _, status := range links {
 		s := status.spec
-		link := machineconfig.Link{
+		link := netif.Link{
 			Names:        slices.DeleteFunc(append([]string{status.id, s.Alias}, s.AltNames...), func(name string) bool { return name == "" }),
 			HardwareAddr: s.HardwareAddr, PermanentAddr: s.PermanentAddr, Driver: s.Driver, BusPath: s.BusPath, Physical: s.Type == "ether" && s.Kind == "",
 		}

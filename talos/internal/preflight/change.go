@@ -77,7 +77,7 @@ func (ch Change) checkAddress(ctx context.Context, c *node.Client) (doubt, certa
 func checkAddress(ctx context.Context, c *node.Client, target node.Target, active, next *machineconfig.Config, toMove string) (doubt, certainty *node.Error) {
 	at, err := c.Attachment(ctx, target.Node.IPs(ctx))
 	if at == nil || err != nil || slices.Contains(slices.Concat(next.StaticAddresses(), next.VirtualIPs()), at.Address.String()) {
-		return nil, nil
+		return nil, nil //nolint:nilerr // What cannot be read refuses nothing.
 	}
 
 	wasStatic := active != nil && slices.Contains(active.StaticAddresses(), at.Address.String())
