@@ -196,6 +196,18 @@ func (m Machine) JoinWarnings(ctx context.Context, c *node.Client) (warnings []s
 	return warnings, false
 }
 
+// SeesPromotion reports whether the other node is a learner that is on its way to a vote.
+func (m Machine) SeesPromotion(ctx context.Context, other safety.Node) bool {
+	return other.Seat == safety.Learner && slices.ContainsFunc(other.Addresses, func(spelled string) bool {
+		address, err := node.ParseAddress(spelled)
+		if err != nil {
+			return false
+		}
+		joining, _ := AskAny(ctx, m.Via(address), isJoining)
+		return joining
+	})
+}
+
 // isJoining knows that a node promotes its member only in the boot that added it, and tries for ten minutes.
 func isJoining(ctx context.Context, c *node.Client) (bool, error) {
 	service, err := c.Service(ctx, "etcd")

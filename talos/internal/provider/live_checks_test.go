@@ -208,6 +208,9 @@ func TestALearnerThatIsBeingPromotedIsNoCauseForAWarning(t *testing.T) {
 
 		require.Eventually(t, f.machines[1].HasEtcdData, patience, tick)
 		assert.NotContains(t, f.PlanEmpty(), "learner")
+
+		f.patches = []string{envPatch("second")}
+		assert.NotRegexp(t, "learner|held back", f.plan())
 		assert.Len(t, f.EtcdVoters(), 1)
 	})
 }

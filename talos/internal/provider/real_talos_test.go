@@ -47,6 +47,10 @@ func TestAStuckLearnerIsNamedInEveryPlanUntilItIsReset(t *testing.T) {
 			assert.Contains(t, plan, "talosctl reset")
 		}
 
+		f.patches = []string{envPatch("second")}
+		assert.Contains(t, f.plan(), "is held back until etcd's learner")
+
+		f.patches = nil
 		f.up("-replace=" + f.instance(learner))
 		assert.Len(t, f.EtcdVoters(), 2)
 		assert.NotContains(t, f.PlanEmpty(), "learner")

@@ -72,6 +72,7 @@ func (c *Coordinator) Outlook(ctx context.Context, m observe.Machine, controlPla
 	look, _ := j.cluster.outlooks.LoadOrStore(controlPlane, sync.OnceValues(func() (safety.Facts, error) {
 		first, facts, err := j.observe(ctx, controlPlane)
 		facts.Others = append(facts.Others, first.Node)
+		facts.JoinsWillEnd = slices.ContainsFunc(facts.Others, func(other safety.Node) bool { return m.SeesPromotion(ctx, other) })
 		return facts, err
 	}))
 	facts, err := look.(func() (safety.Facts, error))() //nolint:forcetypeassert // Stored above.

@@ -16,7 +16,7 @@ const fixJoin = "a join can take four minutes; raise the timeout if it is shorte
 // join is held only for a while, since the reboot may be its repair.
 func keepLearner(n Node, effect Effect, cluster Facts) Verdict {
 	switch {
-	case n.Seat == Learner && effect.Reboots:
+	case n.Seat == Learner && effect.Reboots && !cluster.JoinsWillEnd:
 		return Verdict{Step: Wait, Reason: "held back, as " + n.String() + " is a learner in etcd and a reboot would keep it one", Fix: LearnerCure}
 	case n.Seat == NoSeat && (effect.Reboots || effect.Leaves) && (cluster.Etcd == Quorum || cluster.Bootstrapping) && !cluster.JoinsOverdue:
 		return Verdict{Step: Wait, Reason: "held back, as " + n.String() + " is about to join etcd", Fix: fixJoin}
@@ -62,7 +62,7 @@ func awaitControlPlanes(n Node, effect Effect, cluster Facts) Verdict {
 // awaitVoters lets etcd grow before a voter is disrupted. One whose pods are down may be what keeps the others from
 // joining, so its repair waits only for a while.
 func awaitVoters(n Node, effect Effect, cluster Facts) Verdict {
-	if !n.votes() || cluster.Unwell(n) && !effect.Leaves && (!effect.RisksMachine() || cluster.JoinsOverdue) {
+	if !n.votes() || cluster.JoinsWillEnd || cluster.Unwell(n) && !effect.Leaves && (!effect.RisksMachine() || cluster.JoinsOverdue) {
 		return Verdict{}
 	}
 

@@ -98,6 +98,8 @@ type Facts struct {
 	Bootstrapping, Shrunk bool
 	// JoinsOverdue is set once the node has waited for as long as a join can take.
 	JoinsOverdue bool
+	// JoinsWillEnd is set by a plan that sees a learner being promoted: the apply waits for that, and for the joins behind it.
+	JoinsWillEnd bool
 	// Wanted is set if anything of the cluster is to stay.
 	Wanted bool
 }

@@ -74,6 +74,7 @@ func TestMayDisrupt(t *testing.T) {
 		noQuorum   = func(f *safety.Facts) { f.Etcd = safety.NoQuorum }
 		notStarted = func(f *safety.Facts) { f.Etcd, f.Networked = safety.NotStarted, false }
 		overdue    = func(f *safety.Facts) { f.JoinsOverdue = true }
+		promoting  = func(f *safety.Facts) { f.JoinsWillEnd = true }
 		shrunk     = func(f *safety.Facts) { f.Shrunk = true }
 		wanted     = func(f *safety.Facts) { f.Wanted = true }
 		shut       = safety.Gate{Shut: "it is ill"}
@@ -112,6 +113,7 @@ func TestMayDisrupt(t *testing.T) {
 		{"one that the HCL lacks", voter, apiFlag, running(voter, voter, unjoined), safety.Go, ""},
 		{"one that is dead", voter, apiFlag, running(voter, voter, dead(named(unjoined))), safety.Go, ""},
 		{"a learner beside it", voter, reboot, running(voter, voter, learner), safety.Wait, "learner n3"},
+		{"a plan that sees it being promoted", voter, reboot, edited(running(voter, voter, learner), promoting), safety.Go, ""},
 		{"a repair beside a joiner", down(voter, safety.APIServer), reboot, running(voter, voter, named(unjoined)), safety.Wait, "votes in etcd"},
 		{"the same, overdue", down(voter, safety.APIServer), reboot, edited(running(voter, voter, named(unjoined)), overdue), safety.Go, ""},
 		{"a reset before the successor votes", down(voter, safety.APIServer), reset, edited(running(voter, voter, named(unjoined)), overdue), safety.Wait, "votes in etcd"},
@@ -122,6 +124,7 @@ func TestMayDisrupt(t *testing.T) {
 		{"one voter", voter, reboot, running(), safety.Go, "the only etcd member"},
 
 		{"a learner's reboot", learner, reboot, edited(running(voter), overdue), safety.Wait, "would keep it one"},
+		{"a plan that sees its promotion", learner, reboot, edited(running(voter), promoting), safety.Go, ""},
 		{"a learner's sysctl", learner, sysctl, running(voter), safety.Go, ""},
 		{"a joiner's reboot", unjoined, reboot, running(voter), safety.Wait, "about to join"},
 		{"one that never joins", unjoined, reboot, edited(running(voter), overdue), safety.Go, ""},
