@@ -13,6 +13,7 @@ resource "talos_gen_config" "this" {
   cluster_endpoint   = "https://${digitalocean_loadbalancer.kubernetes.ip}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
+  install_image      = talos_image.this.installer # so that the user data is already the config that a node keeps
 
   # Droplets have a public address too. These keep the cluster's own traffic in the VPC.
   config_patch = concat([yamlencode({ machine = { kubelet = { nodeIP = { validSubnets = [var.network_cidr] } } } })], var.config_patch)

@@ -13,6 +13,7 @@ resource "talos_gen_config" "this" {
   cluster_endpoint   = "https://${openstack_networking_floatingip_v2.kubernetes.address}:6443"
   kubernetes_version = var.kubernetes_version
   install_disk       = "/dev/vda"
+  install_image      = talos_image.this.installer # so that the user data is already the config that a node keeps
   config_patch       = var.config_patch
 
   # A floating IP is NAT: it is on none of the node's interfaces, so its certificate must be told.
