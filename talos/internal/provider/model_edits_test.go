@@ -114,7 +114,7 @@ func (o *operator) forwarded(n *talostest.Node) string {
 
 // names matches each spelling of a node in a message.
 func (o *operator) names(n *talostest.Node) string {
-	return fmt.Sprintf("node (%s(:50000)?|%s)", regexp.QuoteMeta(n.Address()), regexp.QuoteMeta(o.forwarded(n)))
+	return fmt.Sprintf("(%s(:50000)?|%s)", regexp.QuoteMeta(n.Address()), regexp.QuoteMeta(o.forwarded(n)))
 }
 
 func (o *operator) makeUnknown(i int) bool {

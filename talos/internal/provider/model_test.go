@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -254,10 +255,11 @@ func (o *operator) judge(plan string, configured map[*talostest.Node]bool) {
 
 			// The CLIs announce a replacement themselves, and drop the provider's warning.
 			if n != o.replaced {
-				require.Regexp(o.t, o.names(n)+`: (will|may) be reset`, plan, "a wipe was not announced")
+				require.True(o.t, warnsOfAddress(plan, o.names(n), "(will|may) be reset"), "a wipe was not announced: %s", plan)
 			}
 		case n.Reboots() > 0 && configured[n]:
-			require.Regexp(o.t, `(`+o.names(n)+`|known only after apply):? (will|may) reboot`, plan, "a reboot was not announced")
+			unnamed := regexp.MustCompile(`known only after apply:? (will|may) reboot`).MatchString(plan)
+			require.True(o.t, unnamed || warnsOfAddress(plan, o.names(n), "(will|may) reboot"), "a reboot was not announced: %s", plan)
 		}
 
 		if stays && o.secrets != nil && strings.Contains(n.Config(), "type: controlplane") {

@@ -82,9 +82,13 @@ func TestHiddenPathsReachNoPlanAndChangeNoNode(t *testing.T) {
 	})
 }
 
-// warnsOf tells whether a warning names the node, alone or among others, with a cause that starts so.
 func warnsOf(output string, m machine, cause string) bool {
-	pattern := fmt.Sprintf(`^ (node %[1]s: %[2]s|each of \d+ nodes: %[2]s.* Nodes: .*\b%[1]s\b)`, regexp.QuoteMeta(m.Address()), cause)
+	return warnsOfAddress(output, regexp.QuoteMeta(m.Address()), cause)
+}
+
+// warnsOfAddress tells whether a warning names the address, alone or among others, with a cause that starts so. Both are patterns.
+func warnsOfAddress(output, address, cause string) bool {
+	pattern := fmt.Sprintf(`^ (node %[1]s: %[2]s|each of \d+ nodes: %[2]s.* Nodes: .*\b%[1]s\b)`, address, cause)
 
 	return slices.ContainsFunc(strings.Split(output, "Warning:"), regexp.MustCompile(pattern).MatchString)
 }
