@@ -255,7 +255,7 @@ func (o *operator) storageRolls() bool {
 
 	guards := o.guards
 	o.store = newStore(o.fleet, workers...).watch("Reboot")
-	o.guards, o.budget = storagePool+storageGate, 3
+	o.guards, o.budget, o.store.slowness = storagePool+storageGate, 3, 6*time.Second
 
 	o.talos, o.each = "", stockImage(fmt.Sprint("v1.13.", 9+o.round))
 	o.converge()

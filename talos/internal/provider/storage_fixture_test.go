@@ -38,6 +38,8 @@ type manifest = map[string]any
 type store struct {
 	f     *fleet
 	nodes []machine
+	// slowness is added to each recovery, so that it outlasts the slow start of the next node's change.
+	slowness time.Duration
 
 	mu           sync.Mutex
 	healthySince time.Time // zero while it is not
@@ -131,7 +133,7 @@ func (s *store) heal(n *talostest.Node, reboots int) {
 		s.mu.Unlock()
 
 		if !frozen && n.Reboots() != reboots && s.serves(n) {
-			time.Sleep(stableFor / 2)
+			time.Sleep(stableFor/2 + s.slowness)
 			s.setHealth("OK")
 			return
 		}
